@@ -1,0 +1,3 @@
+from polygraph.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line: parses a request, calls one command, renders its report."""

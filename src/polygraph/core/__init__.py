@@ -1,0 +1,1 @@
+"""What every command shares: values, evidence, errors and settings."""

@@ -1,0 +1,87 @@
+"""Encoded values as people read them: Python-like text, and what changed between two."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from polygraph.core.values import canonical, decode
+
+_BRACKETS = {"tuple": "({})", "set": "{{{}}}", "frozenset": "frozenset({{{}}})", "deque": "deque([{}])"}
+_UNSET = {"$": "opaque", "text": "(unset)"}
+
+
+def show(encoded: Any, width: int = 200) -> str:
+    text = _show(encoded)
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def show_call(name: str, args: dict[str, Any]) -> str:
+    return f"{name}({', '.join(f'{key}={show(value)}' for key, value in args.items())})"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _show(encoded: Any) -> str:
+    if isinstance(encoded, list):
+        return f"[{', '.join(map(_show, encoded))}]"
+    if not isinstance(encoded, dict):
+        return repr(encoded)
+    tag = encoded.get("$")
+    if tag in (None, "dict"):
+        pairs = encoded["items"] if tag else encoded.items()
+        return "{" + ", ".join(f"{_show(key)}: {_show(item)}" for key, item in pairs) + "}"
+    if tag in _BRACKETS:
+        items = ", ".join(map(_show, encoded["items"])) + ("," if tag == "tuple" and len(encoded["items"]) == 1 else "")
+        return _BRACKETS[tag].format(items) if items or tag == "tuple" else f"{tag}()"
+    if tag == "object":
+        content = [_show(encoded["content"])] if "content" in encoded else []
+        fields = [f"{name}={_show(item)}" for name, item in encoded["fields"].items()]
+        return f"{encoded['class']}({', '.join(content + fields)})"
+    if tag == "enum":
+        return f"{encoded['class']}.{encoded['name']}"
+    if tag == "same":
+        return f"<the same object as {encoded['as']}>"
+    if tag == "decimal":
+        return f"Decimal({encoded['value']!r})"
+    return str(encoded.get("text") or encoded.get("value") or (tag if tag == "undefined" else repr(decode(encoded))))
+
+
+def parts(encoded: Any) -> tuple[str, dict[str, Any]] | None:
+    """A container's kind, and its members by the text that selects each. None for anything else."""
+    if isinstance(encoded, list):
+        return f"list of {len(encoded)}", {f"[{index}]": item for index, item in enumerate(encoded)}
+    if not isinstance(encoded, dict):
+        return None
+    tag = encoded.get("$")
+    if tag in (None, "dict"):
+        return "dict", {f"[{_show(key)}]": item for key, item in (encoded["items"] if tag else encoded.items())}
+    if tag == "object":
+        content = {"": encoded["content"]} if "content" in encoded else {}
+        return encoded["class"], content | {f".{name}": item for name, item in encoded["fields"].items()}
+    return None
+
+
+def changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    """One line for each part of a state that differs."""
+    names = before | after
+    return [line for name in names for line in _changes(name, before.get(name, _UNSET), after.get(name, _UNSET))]
+
+
+def _changes(path: str, before: Any, after: Any) -> Iterator[str]:
+    if canonical(before) == canonical(after):
+        return
+    old, new = parts(before), parts(after)
+    if old and new and old[0] == new[0]:
+        selectors = old[1] | new[1]
+        lines = [n for s in selectors for n in _changes(path + s, old[1].get(s, _UNSET), new[1].get(s, _UNSET))]
+        if lines:  # else only the order of keys differs
+            yield from lines
+            return
+    if all(isinstance(side, dict) and side.get("$") == "set" for side in (before, after)):
+        was, now = ({canonical(item): item for item in side["items"]} for side in (before, after))
+        for verb, here, there in (("gains", now, was), ("loses", was, now)):
+            if members := [show(item) for text, item in here.items() if text not in there]:
+                yield f"{path} {verb} {', '.join(members)}"
+        return
+    yield f"{path}: {show(before)} -> {show(after)}"

@@ -1,0 +1,140 @@
+"""The report that every command returns, and the fold from evidence to a verdict."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any, Literal
+
+from polygraph.core.errors import PolygraphError, Refusal
+
+REPORT_FORMAT = 1
+
+
+class Verdict(StrEnum):
+    """Worst first."""
+
+    ERROR = "error"
+    REFUSED = "refused"
+    FINDINGS = "findings"
+    INCONCLUSIVE = "inconclusive"
+    UNDERPOWERED = "underpowered"
+    CLEAN = "clean"
+
+    @property
+    def exit_status(self) -> int:
+        return {"error": 4, "refused": 2, "findings": 1, "inconclusive": 3, "underpowered": 3, "clean": 0}[self]
+
+
+def fold(verdicts: Iterable[Verdict]) -> Verdict:
+    """The worst verdict. With no evidence at all, nothing is clean."""
+    return min(verdicts, key=list(Verdict).index, default=Verdict.INCONCLUSIVE)
+
+
+@dataclass(frozen=True)
+class Location:
+    file: str | None = None
+    line: int | None = None
+    source: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file or ""
+
+
+@dataclass
+class WitnessStep:
+    """Arguments, state and effects are in the value codec's form."""
+
+    action: str
+    args: dict[str, Any]
+    state: dict[str, Any] = field(default_factory=dict)
+    outcome: Literal["accepted", "refused", "crashed", "hung"] = "accepted"
+    detail: str = ""
+    effects: list[dict[str, Any]] = field(default_factory=list)
+
+
+@dataclass
+class Witness:
+    initial: dict[str, Any] = field(default_factory=dict)
+    steps: list[WitnessStep] = field(default_factory=list)
+    #: For nondeterminism: how the last step ended in another run.
+    other: WitnessStep | None = None
+
+
+@dataclass
+class Finding:
+    id: str
+    kind: str
+    name: str
+    message: str = ""
+    location: Location = Location()
+    witness: Witness = field(default_factory=Witness)
+
+
+def finding_id(*names: str) -> str:
+    """Made of names alone, so that it outlives unrelated edits."""
+    return hashlib.sha256("\0".join(names).encode(errors="backslashreplace")).hexdigest()[:8]
+
+
+@dataclass
+class Note:
+    """Anything worth saying that is not a finding. `verdict` is the best that its subject can still get."""
+
+    code: str
+    message: str
+    location: Location = Location()
+    remedy: str = ""
+    verdict: Verdict = Verdict.CLEAN
+
+    @classmethod
+    def of(cls, error: PolygraphError) -> "Note":
+        verdict = Verdict.REFUSED if isinstance(error, Refusal) else Verdict.ERROR
+        return cls(error.slug, error.message, Location(error.file, error.line), error.remedy, verdict)
+
+
+@dataclass
+class Stage:
+    name: str
+    status: Literal["ran", "not-run"]
+    detail: str = ""
+
+
+@dataclass
+class Subject:
+    name: str
+    stages: list[Stage] = field(default_factory=list)
+    stats: dict[str, Any] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    #: What the verdict is over: rules, domains, constants, bounds.
+    scope: dict[str, Any] = field(default_factory=dict)
+    profile: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = [note.verdict for note in self.notes]
+        if self.findings:
+            verdicts.append(Verdict.FINDINGS)
+        return fold([*verdicts, Verdict.CLEAN if self.stats.get("complete") else Verdict.INCONCLUSIVE])
+
+
+@dataclass
+class Report:
+    command: str
+    subjects: list[Subject] = field(default_factory=list)
+    #: About the request as a whole, such as wrong usage.
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        weighty = [note.verdict for note in self.notes if note.verdict is not Verdict.CLEAN]
+        return fold([*weighty, *(subject.verdict for subject in self.subjects)])
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "format": REPORT_FORMAT,
+            "command": self.command,
+            "verdict": self.verdict,
+            "subjects": [{"name": s.name, "verdict": s.verdict, **asdict(s)} for s in self.subjects],
+            "notes": [asdict(note) for note in self.notes],
+        }

@@ -1,0 +1,122 @@
+"""Settings from the user's file and the project's. A cloned project can never name a command to run."""
+
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import platformdirs
+
+from polygraph.core.errors import Refusal, suggest
+from polygraph.core.files import project_root, read_text, shown
+
+SETTINGS_FORMAT = 1
+_USER_ONLY = ("trusted_projects", "models", "budget")
+_TRUSTED_ONLY = ("python",)
+
+
+class CheckSettings(msgspec.Struct, forbid_unknown_fields=True):
+    max_states: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    max_depth: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    max_memory: str | int | None = None
+    timeout: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 120.0
+    step_timeout: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 2.0
+    workers: Annotated[int, msgspec.Meta(ge=1, le=256)] | None = None
+    keep_going: bool = False
+    engine: Literal["auto", "reference", "tables"] = "auto"
+    validate: Literal["sample", "all"] = "sample"
+
+
+class Settings(msgspec.Struct, forbid_unknown_fields=True):
+    format: int = SETTINGS_FORMAT
+    python: str | None = None
+    trusted_projects: list[str] = []
+    models: dict[str, dict[str, Any]] = {}
+    budget: dict[str, float] = {}
+    check: CheckSettings = msgspec.field(default_factory=CheckSettings)
+
+    @property
+    def secret_names(self) -> list[str]:
+        """Environment variables that hold keys."""
+        return [str(model["api_key_env"]) for model in self.models.values() if "api_key_env" in model]
+
+
+def load_settings(target: Path) -> Settings:
+    """The user's settings, overridden by those of the project that holds `target`."""
+    named = os.environ.get("POLYGRAPH_CONFIG")
+    user_file = Path(named) if named else platformdirs.user_config_path("polygraph") / "config.toml"
+    user = _validated(_read_toml(user_file), user_file) if named or os.path.isfile(user_file) else {}
+    root = project_root(target)
+    file, project = _project_table(root)
+    trusted = any(root.resolve().is_relative_to(Path(p).expanduser().resolve()) for p in user.get("trusted_projects", ()))
+    for key in project:
+        if key in _USER_ONLY or (key in _TRUSTED_ONLY and not trusted):
+            remedy = f"Move it to {user_file}"
+            remedy += "." if key in _USER_ONLY else ", or list this project under `trusted_projects` there."
+            raise Refusal("untrusted-setting", f"A project cannot set `{key}`.", remedy, shown(file), _line(file, key))
+    if os.sep in project.get("python", ""):
+        project["python"] = str(root / Path(project["python"]).expanduser())
+    return msgspec.convert(user | project | {"check": user.get("check", {}) | project.get("check", {})}, Settings)
+
+
+def overridden(settings: CheckSettings, **options: object) -> CheckSettings:
+    """`settings` with each option that is not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        return msgspec.convert(msgspec.structs.asdict(settings) | given, CheckSettings)
+    except msgspec.ValidationError as error:
+        cause, _, name = str(error).partition(" - at `$.")
+        flag = "--" + name.rstrip("`").replace("_", "-")
+        raise Refusal("bad-option", f"{flag} is out of range. {cause}.", "Give a value within the range.") from None
+
+
+def _project_table(root: Path) -> tuple[Path, dict[str, Any]]:
+    if os.path.isfile(file := root / "polygraph.toml"):
+        return file, _validated(_read_toml(file), file)
+    # Another tool's broken table is no reason to refuse.
+    if os.path.isfile(file := root / "pyproject.toml") and b"polygraph" in file.read_bytes().replace(b"\0", b""):
+        tools = _read_toml(file).get("tool")
+        return file, _validated(tools.get("polygraph", {}) if isinstance(tools, dict) else {}, file)
+    return file, {}
+
+
+def _read_toml(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(file))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        message = f"The file is not valid TOML: {error}."
+        raise Refusal("bad-settings", message, "Mend the syntax.", shown(file), line and int(line[1])) from None
+
+
+def _underscored(table: Any) -> Any:
+    return {key.replace("-", "_"): value for key, value in table.items()} if isinstance(table, dict) else table
+
+
+def _validated(table: Any, file: Path) -> dict[str, Any]:
+    table = _underscored(table)
+    if isinstance(table, dict):
+        if isinstance(table.get("format"), int) and table["format"] > SETTINGS_FORMAT:
+            message = f"These settings are in format {table['format']}, which is newer than this Polygraph."
+            raise Refusal("newer-format", message, "Upgrade Polygraph.", shown(file), _line(file, "format"))
+        table["check"] = _underscored(table.get("check", {}))
+    try:
+        msgspec.convert(table, Settings)
+    except msgspec.ValidationError as error:
+        unknown = re.search(r"unknown field `(.*?)`", str(error))
+        key = unknown[1] if unknown else str(error).rstrip("`").rpartition(".")[2]
+        remedy = "docs/reference.md lists the settings and their types."
+        if unknown and key in CheckSettings.__struct_fields__:
+            remedy = "Move it into the `check` table."
+        elif unknown:
+            remedy = suggest(key, (CheckSettings if "$.check" in str(error) else Settings).__struct_fields__)
+        message = f"A setting is wrong: {str(error).replace('$.', '')}."
+        raise Refusal("bad-settings", message, remedy, shown(file), _line(file, key)) from None
+    return dict(table)
+
+
+def _line(file: Path, key: str) -> int | None:
+    pattern = re.compile(rf"\s*(\[[\w.]*)?{re.escape(key).replace('_', '[-_]')}\b")
+    return next((number for number, text in enumerate(read_text(file).split("\n"), 1) if pattern.match(text)), None)

@@ -1,0 +1,124 @@
+"""Inside a worker: notices reads of the clock and of randomness, and can move both to expose what depends on them.
+
+A steered run sees only what a real one could: a later time, or a draw at the edge of its range.
+"""
+
+import datetime
+import gc
+import os
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+#: Seconds by which repeated runs move the clock forward.
+_SKEWS = (1.0, 34_000_001.7, 0.5, 61.0, 1800.3, 3 * 3600.0, 7 * 3600.0, 12 * 3600.0, 19 * 3600.0, 86_400.0)
+_SKEWS += tuple(days * 86_400.0 + 13 for days in (2, 3, 4, 5, 6, 17, 45, 183))
+_NEARLY_ZERO = 1e-9
+
+
+class _Watched:
+    """A callable object and not a function, so that it binds no `self` when stored on a class."""
+
+    def __init__(self, name: str, call: Callable[..., Any]) -> None:
+        self.__name__ = self.__qualname__ = name
+        self._call = call
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self._call(*args, **keywords)
+
+    def __repr__(self) -> str:
+        return f"<built-in function {self.__name__}>"
+
+
+class Entropy:
+    def __init__(self) -> None:
+        self.reads = 0
+        #: What was read last: "the clock" or "randomness".
+        self.source = ""
+        self._skew = 0.0
+        self._edge: bool | None = None
+
+    @contextmanager
+    def steered(self, attempt: int) -> Iterator[None]:
+        """Each attempt gets another time. The first two also get the lowest and the highest first draw."""
+        self._skew = _SKEWS[attempt % len(_SKEWS)]
+        self._edge = bool(attempt) if attempt < 2 else None
+        try:
+            yield
+        finally:
+            self._skew, self._edge = 0.0, None
+
+    def install(self) -> None:
+        """Must run before the user's code is imported, since that may bind `from time import time`."""
+        for name in ("time", "monotonic", "perf_counter", "process_time"):
+            self._wrap(time, name, "the clock", lambda real: real() + self._skew)
+            self._wrap(time, name + "_ns", "the clock", lambda real: real() + int(self._skew * 1e9))
+        for name in ("localtime", "gmtime", "ctime"):
+            real = getattr(time, name)
+            setattr(time, name, _Watched(name, lambda at=None, real=real: real(time.time() if at is None else at)))
+        self._install_datetime()
+        for owner in (random, random._inst):
+            self._wrap(owner, "random", "randomness", self._fraction)
+            self._wrap(owner, "getrandbits", "randomness", self._bits)
+        self._wrap(random._inst, "_randbelow", "randomness", self._below)
+        self._wrap(os, "urandom", "randomness", lambda real, size: real(size))
+        random._urandom = os.urandom  # type: ignore[attr-defined]
+        self._install_seed()
+
+    def _wrap(self, owner: object, name: str, source: str, read: Callable[..., Any]) -> None:
+        real = getattr(owner, name)
+
+        def call(*args: Any) -> Any:
+            self.reads += 1
+            self.source = source
+            return read(real, *args)
+
+        setattr(owner, name, _Watched(name, call))
+
+    def _take_edge(self) -> bool | None:
+        edge, self._edge = self._edge, None
+        return edge
+
+    def _fraction(self, real: Callable[[], float]) -> float:
+        edge = self._take_edge()
+        return real() if edge is None else abs(edge - _NEARLY_ZERO)
+
+    def _bits(self, real: Callable[[int], int], count: int) -> int:
+        edge = self._take_edge()
+        return real(count) if edge is None else edge * (2**count - 1)
+
+    def _below(self, real: Callable[[int], int], limit: int) -> int:
+        edge = self._take_edge()
+        return real(limit) if edge is None else edge * (limit - 1)
+
+    def _install_seed(self) -> None:
+        real = random.Random.seed
+
+        def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
+            if a is None:
+                self.reads += 1
+                self.source = "randomness"
+            elif generator is random._inst:
+                self._edge = None  # what follows a fixed seed is not random
+            real(generator, a, version)
+
+        random.Random.seed = seed  # type: ignore[method-assign, assignment]
+        random.seed = random._inst.seed
+
+    def _install_datetime(self) -> None:
+        # `datetime.now` asks the system directly, and its class is immutable. Replacing the class with a subclass
+        # would change `type(x) is datetime`, so the method is replaced in the class's own dictionary.
+        def now(cls: type[datetime.datetime], tz: datetime.tzinfo | None = None) -> datetime.datetime:
+            return cls.fromtimestamp(time.time(), tz)
+
+        def utcnow(cls: type[datetime.datetime]) -> datetime.datetime:
+            return now(cls, datetime.UTC).replace(tzinfo=None)
+
+        gc.get_referents(vars(datetime.datetime))[0].update(now=classmethod(now), utcnow=classmethod(utcnow))
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
+
+
+entropy = Entropy()

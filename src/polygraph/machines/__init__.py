@@ -1,0 +1,1 @@
+"""Stateful code: every order of events."""

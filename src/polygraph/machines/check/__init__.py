@@ -1,0 +1,1 @@
+"""A check, stage by stage, as Polygraph's own process drives it."""

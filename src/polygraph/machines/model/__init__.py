@@ -1,0 +1,1 @@
+"""What a machine is, and how one step of it runs."""

@@ -1,0 +1,111 @@
+"""The values that each parameter of an action or rule takes."""
+
+import inspect
+import typing
+from dataclasses import is_dataclass
+from enum import Enum
+from typing import Any, get_args, get_origin
+
+from polygraph.core.errors import Refusal, suggest
+from polygraph.core.values import canonical, encode
+from polygraph.machines.model.annotations import is_union, resolve, unwrap
+from polygraph.machines.model.api import MAX_DOMAIN, Mark
+from polygraph.machines.model.source import locate, refusal
+
+#: The parameters that the checker passes itself.
+GIVEN = {"step_rule": ("self", "before", "step"), "reject_rule": ("self", "step")}
+
+
+def _enumerated(hint: Any) -> list[Any] | None:
+    hint = unwrap(hint)
+    if hint is bool:
+        return [False, True]
+    if hint is None or hint is type(None):
+        return [None]
+    if get_origin(hint) is typing.Literal:
+        return list(get_args(hint))
+    if get_origin(hint) is typing.Annotated:
+        return _enumerated(get_args(hint)[0])
+    if is_union(hint):
+        options = [_enumerated(arg) for arg in get_args(hint)]
+        return None if None in options else [value for option in options for value in option or ()]
+    return list(hint) if isinstance(hint, type) and issubclass(hint, Enum) else None
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    scalar = (bool, int, float, str, bytes, type(None))
+    return list({canonical(encode(v)) if type(v) in scalar else id(v): v for v in values}.values())
+
+
+def domains_of(cls: type, name: str, mark: Mark) -> dict[str, list[Any]]:
+    """By parameter, in order. A parameter with a default and no domain is left to its default."""
+
+    def refuse(slug: str, message: str, remedy: str) -> Refusal:
+        return refusal(slug, message, remedy, locate(mark.function))
+
+    given = GIVEN.get(mark.role, ("self",))
+    parameters = list(inspect.signature(mark.function).parameters.values())
+    positional = [p for p in parameters[: len(given)] if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    if len(positional) < len(given) or any(p.name in mark.domains for p in positional):
+        message = f"`{name}` lacks the parameters that @{mark.role} passes."
+        raise refuse("bad-signature", message, f"Begin it with `def {name}({', '.join(given)})`.")
+    rest = {p.name: p for p in parameters[len(given) :] if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    if not any(p.kind is p.VAR_KEYWORD for p in parameters):
+        for unknown in sorted(mark.domains.keys() - rest.keys()):
+            remedy = suggest(unknown, rest) or "Add the parameter, or remove the domain."
+            raise refuse("bad-domain", f"`{name}` has a domain for `{unknown}`, but no such parameter.", remedy)
+
+    domains = {}
+    for key in rest | mark.domains:
+        example = f"@{mark.role}({key}=[1, 2, 3])"
+        if key in rest and rest[key].kind is inspect.Parameter.POSITIONAL_ONLY:
+            raise refuse("bad-signature", f"`{key}` of `{name}` is positional-only.", "Remove the `/`.")
+        values = _declared(mark.domains[key]) if key in mark.domains else _annotated(cls, mark, rest[key])
+        if values is None and key in mark.domains:
+            message = f"The domain of `{key}` in `{name}` is not a collection of values."
+            raise refuse("bad-domain", message, f"List the values to try, as in {example}.")
+        if values is None and rest[key].default is not inspect.Parameter.empty:
+            continue
+        if values is None:
+            remedy = f"List the values to try, as in {example}, or annotate it as a bool, Literal or Enum."
+            raise refuse("no-domain", f"Parameter `{key}` of `{name}` has no domain.", remedy)
+        if not values:
+            remedy = "Give it at least one value. An iterator can serve only one domain."
+            raise refuse("empty-domain", f"The domain of `{key}` in `{name}` is empty.", remedy)
+        if len(values) > MAX_DOMAIN:
+            message = f"The domain of `{key}` in `{name}` is endless, or has more than {MAX_DOMAIN:,} values."
+            raise refuse("endless-domain", message, f"List the few values that matter, as in {example}.")
+        domains[key] = _distinct(values)
+    return domains
+
+
+def _declared(domain: Any) -> list[Any] | None:
+    if isinstance(domain, set | frozenset):  # sorted, since their order changes with the hash seed
+        return sorted(domain, key=lambda value: (0, value) if type(value) is int else (1, canonical(encode(value))))
+    return domain if isinstance(domain, list) else None if domain is None else _enumerated(domain)
+
+
+def _annotated(cls: type, mark: Mark, parameter: inspect.Parameter) -> list[Any] | None:
+    try:
+        namespace = inspect.unwrap(mark.function).__globals__
+        nested = {name: value for name, value in vars(cls).items() if isinstance(value, type)}
+        return _enumerated(resolve(parameter.annotation, namespace, nested))
+    except Exception:
+        return None
+
+
+def fresh(value: Any) -> Any:
+    """A copy of an argument that an action could change; the value itself if it cannot, or has an identity."""
+    cls = type(value)
+    if cls in (list, tuple):
+        items = [fresh(item) for item in value]
+        return value if cls is tuple and all(a is b for a, b in zip(items, value, strict=True)) else cls(items)
+    if cls is dict:
+        return {key: fresh(item) for key, item in value.items()}
+    if cls in (set, bytearray):
+        return cls(value)
+    if is_dataclass(cls) and cls.__hash__ is None and hasattr(value, "__dict__"):
+        made = object.__new__(cls)
+        vars(made).update(fresh(vars(value)))
+        return made
+    return value

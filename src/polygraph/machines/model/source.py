@@ -1,0 +1,127 @@
+"""Where things are in the user's source."""
+
+import ast
+import linecache
+import os
+import sys
+from functools import cache
+from types import CodeType
+from typing import Any
+
+from polygraph.core.errors import Refusal
+from polygraph.core.evidence import Location
+from polygraph.core.files import shown
+
+_POLYGRAPH = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+
+def is_polygraphs(file: str) -> bool:
+    return file.startswith(_POLYGRAPH)
+
+
+def is_users(file: str | None) -> bool:
+    """Whether a file is the project's own, and not a library's."""
+    if not file or file.startswith(("<", _POLYGRAPH, _STANDARD_LIBRARY)):
+        return False
+    return "site-packages" not in file and "dist-packages" not in file
+
+
+def file_of(cls: type) -> str | None:
+    return getattr(sys.modules.get(cls.__module__), "__file__", None)
+
+
+@cache
+def syntax_of(file: str) -> ast.Module:
+    try:
+        return ast.parse("".join(linecache.getlines(file)))
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
+
+
+@cache
+def _definitions(file: str) -> dict[tuple[str, int], ast.FunctionDef | ast.AsyncFunctionDef]:
+    return {
+        (node.name, min(n.lineno for n in (node, *node.decorator_list))): node
+        for node in ast.walk(syntax_of(file))
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    }
+
+
+def definition_of(code: CodeType) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    return _definitions(code.co_filename).get((code.co_name, code.co_firstlineno))
+
+
+def at(file: str | None, line: int | None) -> Location:
+    if not file:
+        return Location()
+    return Location(shown(file), line, linecache.getline(file, line or 0).strip())
+
+
+def _code_of(function: Any) -> CodeType | None:
+    while hasattr(function, "__wrapped__") or isinstance(function, property):
+        function = function.fget if isinstance(function, property) else function.__wrapped__
+    return getattr(function, "__code__", None)
+
+
+def locate(function: Any) -> Location:
+    """The `def` line."""
+    if (code := _code_of(function)) is None:
+        return Location()
+    definition = definition_of(code)
+    return at(code.co_filename, definition.lineno if definition else code.co_firstlineno)
+
+
+def locate_answer(function: Any) -> Location:
+    """A rule's only `return` statement, whole; else its `def` line."""
+    code = _code_of(function)
+    definition = code and definition_of(code)
+    answers = [node for node in ast.walk(definition) if isinstance(node, ast.Return)] if definition else []
+    if not code or len(answers) != 1:
+        return locate(function)
+    return Location(shown(code.co_filename), answers[0].lineno, _quote(code.co_filename, answers[0]))
+
+
+def locate_class(cls: type, field: str | None = None) -> Location:
+    """The `class` line, or the line that annotates `field`."""
+    owner = next((base for base in cls.__mro__ if field in getattr(base, "__annotations__", ())), cls)
+    file = file_of(owner)
+    for node in ast.walk(syntax_of(file or "")):
+        if isinstance(node, ast.ClassDef) and node.name == owner.__name__:
+            fields = (n for n in node.body if isinstance(n, ast.AnnAssign) and ast.unparse(n.target) == field)
+            return at(file, next(fields, node).lineno)
+    return at(file, None)
+
+
+def locate_error(error: BaseException, *, own_code: bool = False) -> Location:
+    """The innermost line, outside Polygraph and the standard library, that the exception passed."""
+    lines, trace = [], error.__traceback__
+    while trace:
+        file = trace.tb_frame.f_code.co_filename
+        installed = not own_code and "site-packages" in file and not is_polygraphs(file)
+        if is_users(file) or installed:
+            lines.append((file, trace.tb_lineno))
+        trace = trace.tb_next
+    return at(*lines[-1]) if lines else Location()
+
+
+def _quote(file: str, node: ast.AST) -> str:
+    text = ast.get_source_segment("".join(linecache.getlines(file)), node) or ""
+    return " ".join(line.strip() for line in text.split("\n"))
+
+
+def call_site(code: CodeType, offset: int) -> tuple[str, int, int]:
+    """File, last line and last column of the call at a bytecode offset. Lowered code gives the same answer."""
+    _, line, _, column = list(code.co_positions())[offset // 2]
+    return code.co_filename, line or 0, column or 0
+
+
+def first_argument(file: str, last_line: int, last_column: int) -> tuple[str, Location]:
+    for node in ast.walk(syntax_of(file)):
+        if isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == (last_line, last_column):
+            return _quote(file, [*node.args, *node.keywords, node][0]), at(file, node.lineno)
+    return "", at(file, last_line)
+
+
+def refusal(slug: str, message: str, remedy: str, where: Location) -> Refusal:
+    return Refusal(slug, message, remedy, where.file, where.line)

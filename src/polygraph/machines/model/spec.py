@@ -1,0 +1,127 @@
+"""A machine class, checked and laid out as numbered calls: each action and rule with each of its arguments."""
+
+import inspect
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from polygraph.core.display import show_call
+from polygraph.core.values import encode
+from polygraph.machines.model.annotations import FieldType, field_hints
+from polygraph.machines.model.api import MARKS, Machine, Mark, all_marks
+from polygraph.machines.model.domains import domains_of, fresh
+from polygraph.machines.model.source import locate, locate_class, refusal
+
+MAX_CALLS = 100_000
+#: The kind of finding that each kind of rule gives when it does not hold.
+FINDING_KINDS = {
+    "invariant": "invariant",
+    "step_rule": "step-rule",
+    "reject_rule": "reject-rule",
+    "reachable": "unreachable",
+    "leads_to": "liveness",
+}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Call:
+    number: int
+    role: str
+    name: str
+    function: Callable[..., Any]
+    args: dict[str, Any]
+    #: Whether `args` holds values that must be copied for each run.
+    copies: bool
+
+    @property
+    def encoded_args(self) -> dict[str, Any]:
+        return {name: encode(value) for name, value in self.args.items()}
+
+    def __str__(self) -> str:
+        return show_call(self.name, self.encoded_args) if self.args else self.name
+
+
+def marked_methods(cls: type) -> dict[str, list[Mark]]:
+    """In order of definition. An override with no decorator keeps the role of the method that it replaces."""
+    found: dict[str, list[Mark]] = {}
+    for base in reversed(cls.__mro__):
+        for name, member in vars(base).items():
+            if isinstance(marks := getattr(member, MARKS, None), tuple):
+                found[name] = list(marks)
+            elif name in found and not callable(member):
+                del found[name]
+    return found
+
+
+class Spec:
+    def __init__(self, cls: type[Machine]) -> None:
+        self.cls = cls
+        self.ignore: tuple[str, ...] = cls.__polygraph_options__["ignore"]
+        self.dict_order = bool(cls.__polygraph_options__["dict_order"])
+        self.domains: dict[str, dict[str, list[Any]]] = {}
+        hints, self.unresolved = field_hints(cls)
+        self.types = {name: FieldType(hint) for name, hint in hints.items() if name not in self.ignore}
+        self._check_options()
+        self._check_nothing_is_hidden()
+        calls = [call for name, marks in marked_methods(cls).items() for call in self._calls(name, marks)]
+        self.arrange(sorted(calls, key=lambda call: call.role != "action"))
+        if not self.moves:
+            message = f"`{cls.__name__}` has no action."
+            raise refusal("no-action", message, "Mark each thing that can happen with @action.", locate_class(cls))
+
+    def arrange(self, calls: list[Call]) -> None:
+        """Number the calls in this order. Moves come first, so a move's number is its place in `moves` too."""
+        self.calls = [replace(call, number=number) for number, call in enumerate(calls)]
+        self.moves = self.with_role("action")
+
+    def with_role(self, *roles: str) -> list[Call]:
+        return [call for call in self.calls if call.role in roles]
+
+    def _check_options(self) -> None:
+        for path in self.ignore:
+            if not isinstance(path, str) or not all(path.split(".")):
+                remedy = 'Write paths as text, as in ignore=["cache.hits"].'
+                raise refusal("bad-ignore", f"`{path!r}` in `ignore` is not a path.", remedy, locate_class(self.cls))
+
+    def _check_nothing_is_hidden(self) -> None:
+        for base in self.cls.__mro__:
+            members = [getattr(member, MARKS, ()) for member in vars(base).values()]
+            visible = {locate(mark.function) for marks in members if isinstance(marks, tuple) for mark in marks}
+            for mark in all_marks:
+                function = getattr(mark.function, "fget", mark.function)
+                owner, _, name = getattr(function, "__qualname__", "").rpartition(".")
+                mine = (function.__module__, owner) == (base.__module__, base.__qualname__)
+                if mine and "<locals>" not in owner and locate(function) not in visible:
+                    message = f"@{mark.role} on `{name}` has no effect: another decorator or a later definition hides it."
+                    remedy = f"Give it a name of its own, and put @{mark.role} outermost on a plain method."
+                    raise refusal("hidden-method", message, remedy, locate(function))
+
+    def _calls(self, name: str, marks: list[Mark]) -> list[Call]:
+        function = inspect.getattr_static(self.cls, name)
+        roles = [mark for mark in marks if mark.role != "fair"]
+        problem = remedy = ""
+        if isinstance(function, staticmethod | classmethod):
+            problem, remedy = "is a static or class method", "Make it an ordinary method."
+        elif inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            problem, remedy = "is a generator, so calling it would run nothing", "Remove the `yield`."
+        elif len(roles) > 1:
+            problem, remedy = "has more than one role", "Keep one decorator, and give it all the domains."
+        elif len(roles) < len(marks) and [mark.role for mark in roles] != ["action"]:
+            problem, remedy = "is marked @fair but is no action", "Add @action, or remove @fair."
+        if problem:
+            raise refusal("bad-signature", f"`{name}` {problem}.", remedy, locate(function))
+        mark = roles[0]
+        if not getattr(function, MARKS, None) and inspect.isfunction(function):
+            mark = replace(mark, function=function)
+        domains = self.domains[name] = domains_of(self.cls, name, mark)
+        if sum(math.prod(map(len, each.values())) for each in self.domains.values()) > MAX_CALLS:
+            message = f"With `{name}`, actions and rules have more than {MAX_CALLS:,} combinations of arguments."
+            raise refusal("endless-domain", message, "Try fewer values for each parameter.", locate(function))
+        if domains and mark.role == "terminal":
+            remedy = "Remove its parameters, and use all(...) or any(...) inside."
+            raise refusal("bad-signature", f"The @terminal `{name}` takes arguments.", remedy, locate(function))
+        copies = any(fresh(value) is not value for values in domains.values() for value in values)
+        combinations = (dict(zip(domains, values, strict=True)) for values in product(*domains.values()))
+        return [Call(0, mark.role, name, function, args, copies) for args in combinations]

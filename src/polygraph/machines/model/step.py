@@ -1,0 +1,123 @@
+"""The one step function: how an action runs on a machine, and how a rule is judged."""
+
+from collections.abc import Awaitable, Callable
+from functools import cache
+from inspect import isawaitable
+from time import monotonic
+from typing import Any
+
+from polygraph.core.display import show
+from polygraph.core.errors import describe
+from polygraph.core.values import encode, scrub
+from polygraph.execution.watchdog import Halt, Hang, guarded, watchdog
+from polygraph.machines.model.api import Effect, Rejected, current_effects
+from polygraph.machines.model.domains import fresh
+from polygraph.machines.model.source import locate, locate_answer, locate_class, locate_error, refusal
+from polygraph.machines.model.spec import Call, Spec
+
+ACCEPTED, REFUSED, CRASHED, HUNG = "accepted", "refused", "crashed", "hung"
+
+#: Names of the coroutines that an async action started and left running.
+abandoned_tasks: set[str] = set()
+
+
+@guarded
+def perform(machine: Any, move: Call, function: Callable[..., Any] | None = None) -> tuple[str, Any]:
+    """Run an action on `machine`, in place. Gives the outcome with its effects, reason or exception.
+
+    `function` stands in for the action's own, when that has been lowered.
+    """
+    effects: list[Effect] = []
+    current_effects.set(effects)
+    outcome: tuple[str, Any]
+    try:
+        result = (function or move.function)(machine, **(fresh(move.args) if move.copies else move.args))
+        if result is not None and isawaitable(result):
+            _finish(result)
+        outcome = ACCEPTED, effects
+    except Rejected as refused:
+        outcome = REFUSED, refused.args[0] if refused.args else ""
+    except MemoryError:
+        raise Halt("memory") from None
+    except BaseException as error:
+        outcome = CRASHED, error
+    return (HUNG, _interruption()) if watchdog.raised else outcome
+
+
+@guarded
+def judge(rule: Call, *subjects: Any, function: Callable[..., Any] | None = None) -> bool | BaseException:
+    """Whether a rule holds, or what it raised. A lowered `function` may be only a part of the rule."""
+    try:
+        result = (function or rule.function)(*subjects, **(fresh(rule.args) if rule.copies else rule.args))
+        if result is not True and result is not False and isawaitable(result):
+            result = _finish(result)
+    except MemoryError:
+        raise Halt("memory") from None
+    except BaseException as error:
+        return _interruption() if watchdog.raised else error
+    if watchdog.raised:
+        return _interruption()
+    if result is True or result is False:
+        return result
+    if type(result).__module__ == "numpy" and type(result).__name__ in ("bool", "bool_"):
+        return bool(result)
+    message = f"The rule `{rule.name}` returned {show(encode(result), 60)}, not True or False."
+    remedy = "Return a comparison, or wrap the result in bool(...)."
+    if result is None:
+        remedy = "Return True or False on every path; `assert` alone is not enough."
+    raise refusal("rule-not-boolean", message, remedy, locate_answer(rule.function))
+
+
+@guarded
+def construct(spec: Spec) -> Any:
+    """A fresh machine in its first state."""
+    try:
+        machine = spec.cls()
+    except MemoryError:
+        raise Halt("memory") from None
+    except BaseException as error:
+        cause = "did not return" if watchdog.raised and _interruption() else f"raised {describe(error)}"
+        where = locate_error(error, own_code=True)
+        remedy = "The first state is the class called with no arguments: give each field a default, and mend any error."
+        message = f"`{spec.cls.__name__}()` {cause}."
+        raise refusal("bad-first-state", message, remedy, where if where.file else locate_class(spec.cls)) from None
+    return machine
+
+
+def explain(error: BaseException, call: Call) -> tuple[str, Any]:
+    """What an exception from `call` says, and where it came from."""
+    where = locate_error(error)
+    text = f"did not return within {watchdog.call_limit:g} s" if isinstance(error, Hang) else f"raised {describe(error)}"
+    return scrub(text), where if where.file else locate(call.function)
+
+
+def _interruption() -> Hang:
+    raised, watchdog.raised = watchdog.raised, None
+    if not isinstance(raised, Hang):
+        raise raised or Halt("interrupted")
+    return raised
+
+
+@cache
+def _event_loop() -> Any:
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    loop.time = monotonic  # type: ignore[method-assign]  # the loop's own reads of the clock are not the action's
+    return loop
+
+
+def _finish(awaitable: Awaitable[Any]) -> Any:
+    import asyncio
+
+    loop = _event_loop()
+    task = asyncio.ensure_future(awaitable, loop=loop)
+    try:
+        return loop.run_until_complete(task)
+    finally:
+        if leftovers := asyncio.all_tasks(loop):
+            if task.done():
+                abandoned_tasks.update(getattr(left.get_coro(), "__qualname__", "a task") for left in leftovers)
+            for left in leftovers:
+                left.cancel()
+            loop.run_until_complete(asyncio.wait(leftovers, timeout=0.1))

@@ -1,0 +1,1 @@
+"""The reference search, which defines what a machine means."""

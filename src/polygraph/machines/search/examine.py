@@ -1,0 +1,205 @@
+"""Everything that is asked of one state: each rule, each move, and whether it is stuck."""
+
+import math
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+from polygraph.core.values import attributes
+from polygraph.execution import board as cells
+from polygraph.execution.entropy import entropy
+from polygraph.execution.watchdog import Hang, watchdog
+from polygraph.machines.model.api import Effect, Step, current_premises
+from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
+from polygraph.machines.model.step import ACCEPTED, HUNG, REFUSED, judge, perform
+from polygraph.machines.search.ledger import Ledger
+from polygraph.machines.search.worlds import Source
+from polygraph.machines.state.snapshot import Key, Snapshots
+
+#: What came of a state's calls, leaving out plain refusals and rules that hold. For a move: the successor and a
+#: hash of the effects, or a word for what went wrong. For a rule: a word.
+Row = dict[int, tuple[Key, int] | str]
+#: Told each successor that differs from its state, while the machine is still in it.
+Visit = Callable[[Key, Any, Call], None]
+
+#: How often a call that read the clock or randomness is run again; fewer times once that has grown costly.
+REPEATS, _FEW_REPEATS, _REPEAT_BUDGET = 20, 3, 200_000
+_SECONDS_ONCE_HUNG = 0.2
+
+
+class Examiner:
+    def __init__(self, spec: Spec, snapshots: Snapshots, ledger: Ledger) -> None:
+        self.spec = spec
+        self.snapshots = snapshots
+        self.ledger = ledger
+        self.terminals = spec.with_role("terminal")
+        #: Calls that killed an earlier worker, by state. The value is the kind of finding.
+        self.fatal: dict[int, dict[int, str]] = {}
+        #: Paths at which a state held a module-level object that a step changed.
+        self.changed_shared: set[str] = set()
+        self.repeats = 0
+        #: Seconds by name, when a profile is wanted.
+        self.seconds: dict[str, float] | None = None
+
+    def examine(self, index: int, key: Key, source: Source, visit: Visit, *, expand: bool = True) -> Row:
+        board, ledger, snapshots = watchdog.board, self.ledger, self.snapshots
+        board[cells.ITEM] = index
+        row: Row = {}
+        machine, untouched = source()
+        for rule in ledger.state_rules:
+            self._apply(rule, index, row, None, lambda: (source()[0],), machine)
+            if not untouched():
+                machine, untouched = source()
+        if not expand:
+            return row
+
+        stuck = True
+        unusual = ledger.hangs or index in self.fatal or self.seconds is not None
+        for move in self.spec.moves:
+            board[cells.CALL] = move.number
+            reads = entropy.reads
+            outcome, detail = self._perform_carefully(index, machine, move) if unusual else perform(machine, move)
+            same = untouched()
+            if outcome is REFUSED and same and entropy.reads == reads and not ledger.reject_rules:
+                continue
+
+            after = key if same or outcome not in (ACCEPTED, REFUSED) else snapshots.identity(machine)
+            if outcome is ACCEPTED:
+                stuck = False
+                ledger.accepted.add(move.name)
+                row[move.number] = after, self.effects_print(detail) if detail else 0
+                if after != key:
+                    visit(after, machine, move)
+            elif outcome is not REFUSED:
+                stuck = False
+                row[move.number] = kind = "hang" if outcome is HUNG else "crash"
+                if detail is not None:
+                    ledger.suspect(kind, move.name, index, move)
+                if isinstance(detail, Hang):
+                    ledger.count_hang(move)
+                    unusual = True
+            elif after != key:
+                row[move.number] = "dirty-reject"
+                ledger.suspect("dirty-reject", move.name, index, move)
+            if entropy.reads != reads and outcome is not HUNG:
+                self._repeat(index, move, None, lambda m=move: self.outcome_of(source()[0], key, m), row.get(move.number))  # type: ignore[misc]
+            self._notice_shared(index, after, move)
+            if (ledger.step_rules and outcome is ACCEPTED) or (ledger.reject_rules and outcome is REFUSED):
+                self._judge_step(index, row, source, move, outcome, detail, machine)
+                same = same and untouched()
+            if not same:
+                machine, untouched = source()
+        if stuck and not self._may_rest(index, row, source):
+            ledger.suspect("deadlock", "deadlock", index)
+        board[cells.CALL] = -1
+        return row
+
+    def outcome_of(self, machine: Any, key: Key, move: Call) -> tuple[Key, int] | str | None:
+        """One move's entry in a row."""
+        outcome, detail = perform(machine, move)
+        if outcome is ACCEPTED:
+            return self.snapshots.identity(machine), self.effects_print(detail) if detail else 0
+        if outcome is REFUSED:
+            return None if self.snapshots.identity(machine) == key else "dirty-reject"
+        return "hang" if outcome is HUNG else "crash"
+
+    def effects_print(self, effects: list[Effect]) -> int:
+        return self.snapshots.fingerprint(self.snapshots.image([(effect.kind, effect.data) for effect in effects]))
+
+    def ill_typed(self, machine: Any) -> list[str]:
+        fields = attributes(machine) if self.spec.types else {}
+        return [name for name, kind in self.spec.types.items() if name in fields and not kind.admits(fields[name])]
+
+    def check_types(self, machine: Any, index: int, move: Call | None) -> None:
+        for name in self.ill_typed(machine):
+            self.ledger.suspect("type", name, index, move)
+
+    def _perform_carefully(self, index: int, machine: Any, move: Call) -> tuple[str, Any]:
+        if kind := self.fatal.get(index, {}).get(move.number):
+            return HUNG if kind == "hang" else "crashed", kind
+        if move.name in self.ledger.abandoned:
+            return HUNG, None
+        limit, start = watchdog.call_limit, perf_counter()
+        if move.name in self.ledger.hangs:
+            watchdog.call_limit = min(limit, _SECONDS_ONCE_HUNG)
+        try:
+            return perform(machine, move)
+        finally:
+            watchdog.call_limit = limit
+            self._charge(move, start)
+
+    def _charge(self, call: Call, start: float) -> None:
+        if self.seconds is not None:
+            self.seconds[call.name] = self.seconds.get(call.name, 0.0) + perf_counter() - start
+
+    def _judge_step(self, index: int, row: Row, source: Source, move: Call, outcome: str, detail: Any, after: Any) -> None:
+        def step() -> Step:
+            return Step(move.name, dict(move.args), list(detail)) if accepted else Step(move.name, dict(move.args), [], str(detail))
+
+        def subjects() -> tuple[Any, ...]:
+            machine = source()[0]
+            if not accepted:
+                return machine, step()
+            perform(machine, move)
+            return machine, source()[0], step()
+
+        accepted = outcome is ACCEPTED
+        for at, rule in enumerate(self.ledger.step_rules if accepted else self.ledger.reject_rules):
+            first = (after, source()[0], step()) if accepted and not at else subjects()
+            self._apply(rule, index, row, move, subjects, *first)
+
+    def _may_rest(self, index: int, row: Row, source: Source) -> bool:
+        return any(self._apply(rule, index, row, None, lambda: (source()[0],), source()[0]) for rule in self.terminals)
+
+    def _apply(
+        self, rule: Call, index: int, row: Row, move: Call | None, again: Callable[[], tuple[Any, ...]], *subjects: Any
+    ) -> bool:
+        """Judge one rule, and record what follows. `again` gives fresh subjects."""
+        ledger = self.ledger
+        if kind := self.fatal.get(index, {}).get(rule.number) if self.fatal else None:
+            ledger.suspect(kind, rule.name, index, move, rule)
+        if kind or rule.name in ledger.abandoned:
+            return True
+        watchdog.board[cells.CALL] = rule.number
+        reads, start = entropy.reads, perf_counter() if self.seconds is not None else math.nan
+        current_premises.set(ledger.premises[rule.name])
+        result = judge(rule, *subjects)
+        current_premises.set(None)
+        self._charge(rule, start)
+        if isinstance(result, Hang):
+            ledger.count_hang(rule)
+            ledger.suspect("hang", rule.name, index, move, rule)
+            return True
+        if entropy.reads != reads:
+            self._repeat(index, move, rule, lambda: judge(rule, *again()) is True, result is True)
+        if rule.role in ("reachable", "terminal"):
+            if result is True:
+                row[rule.number] = "true"
+                ledger.reached.add(rule.number)
+            elif result is not False:
+                row[rule.number] = "crash"
+                ledger.suspect("crash", rule.name, index, None, rule)
+            return result is not False
+        if result is not True:
+            row[rule.number] = "broken"
+            ledger.suspect(FINDING_KINDS[rule.role], rule.name, index, move, rule)
+        return result is True
+
+    def _repeat(self, index: int, move: Call | None, rule: Call | None, run: Callable[[], Any], first: Any) -> None:
+        """Reading the clock or randomness is no fault. An outcome that changes with it is."""
+        culprit = rule or move
+        assert culprit
+        if not self.ledger.is_news("nondeterminism", culprit.name, index):
+            return
+        for attempt in range(REPEATS if self.repeats < _REPEAT_BUDGET else _FEW_REPEATS):
+            self.repeats += 1
+            with entropy.steered(attempt):
+                if run() != first:
+                    self.ledger.suspect("nondeterminism", culprit.name, index, move, rule)
+                    return
+
+    def _notice_shared(self, index: int, key: Key, move: Call) -> None:
+        for shared in self.snapshots.atoms.ambient.take_changed():
+            if path := self.snapshots.paths(key)[1].get(self.snapshots.atoms.known[id(shared)]):
+                self.changed_shared.add(path)
+                self.ledger.suspect("nondeterminism", move.name, index, move)

@@ -1,0 +1,63 @@
+"""What a search has learnt about rules and actions. Both engines write to one of these."""
+
+from dataclasses import dataclass
+from types import CodeType
+
+from polygraph.machines.model.spec import Call, Spec
+
+#: An action that has hung this often is run no more, since each hang costs time.
+MOST_HANGS = 20
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A finding that has yet to be confirmed: at a state, or at the step that `move` takes from it."""
+
+    state: int
+    move: int | None = None
+    #: The rule at fault, with its arguments.
+    rule: int | None = None
+
+
+class Ledger:
+    def __init__(self, spec: Spec, max_depth: int | None = None) -> None:
+        self.spec = spec
+        self.max_depth = max_depth
+        self.suspects: dict[tuple[str, str], Suspect] = {}
+        self.accepted: set[str] = set()
+        self.reached: set[int] = set()
+        self.premises: dict[str, dict[tuple[CodeType, int], bool]] = {call.name: {} for call in spec.calls}
+        self.hangs: dict[str, int] = {}
+        #: Actions and rules that were not run everywhere, because they hung or killed the worker.
+        self.abandoned: set[str] = set()
+        self.failed_past_depth = False
+        self.level = -1
+        self.enter(0)
+
+    def enter(self, level: int) -> None:
+        """Rules that are decided retire between levels, so that both engines judge the same states."""
+        if level == self.level:
+            return
+        self.level = level
+        live = [call for call in self.spec.calls[len(self.spec.moves) :] if not self.decided(call)]
+        self.state_rules = [rule for rule in live if rule.role in ("invariant", "reachable")]
+        self.step_rules = [rule for rule in live if rule.role == "step_rule"]
+        self.reject_rules = [rule for rule in live if rule.role == "reject_rule"]
+
+    def decided(self, rule: Call) -> bool:
+        return rule.number in self.reached or (rule.role.replace("_", "-"), rule.name) in self.suspects
+
+    def suspect(self, kind: str, name: str, state: int, move: Call | None = None, rule: Call | None = None) -> None:
+        if move and self.level == self.max_depth:
+            self.failed_past_depth = True
+        elif self.is_news(kind, name, state):
+            self.suspects[kind, name] = Suspect(state, move and move.number, rule and rule.number)
+
+    def is_news(self, kind: str, name: str, state: int) -> bool:
+        """States are numbered breadth first, so the lowest number has the shortest witness."""
+        return (kind, name) not in self.suspects or state < self.suspects[kind, name].state
+
+    def count_hang(self, call: Call) -> None:
+        self.hangs[call.name] = self.hangs.get(call.name, 0) + 1
+        if self.hangs[call.name] >= (MOST_HANGS if call.role == "action" else 1):
+            self.abandoned.add(call.name)

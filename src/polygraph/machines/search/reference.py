@@ -1,0 +1,146 @@
+"""The reference engine: plain breadth-first search that runs the user's methods on real objects."""
+
+from array import array
+from bisect import bisect_right
+from typing import Any
+
+from polygraph.execution import board as cells
+from polygraph.execution.watchdog import Halt, watchdog
+from polygraph.machines.model.spec import Call
+from polygraph.machines.model.step import construct
+from polygraph.machines.search.examine import Examiner, Row
+from polygraph.machines.search.horizon import Horizon, Tally
+from polygraph.machines.search.worlds import Diverged, Source, Worlds
+from polygraph.machines.state.snapshot import Key
+
+#: Rows are kept for this many states, and after that for a sample, to be compared with later runs.
+KEPT_ROWS, _KEPT_STRIDE = 25_000, 61
+
+
+class ReferenceSearch:
+    """States are numbered in the order found. `run` can pause, and carry on later."""
+
+    def __init__(self, examiner: Examiner, horizon: Horizon, *, copying: bool = True) -> None:
+        self.examiner = examiner
+        self.ledger = examiner.ledger
+        self.snapshots = examiner.snapshots
+        self.worlds = Worlds(examiner.spec, self.snapshots)
+        self.horizon = horizon
+        self.copying = copying
+        self.tally = Tally(states=0)
+        self.numbers: dict[Key, int] = {}
+        self.keys: list[Key] = []
+        self.images: list[Key] = self.keys if self.snapshots.exact else []
+        self.parents, self.moves = array("i"), array("i")
+        #: The number of the first state of each level.
+        self.levels = [0]
+        self.expanded = self.replayed = 0
+        self.rows: dict[int, Row] = {}
+        #: For each expanded state, a hash of its row that is the same in every process.
+        self.prints = array("q")
+        #: For each call, the first state whose row has it.
+        self.landmarks: dict[int, int] = {}
+        #: The class of each object that could not be read, by its path.
+        self.unreadable: dict[str, str] = {}
+        self._overflowed = False
+        self._state_prints = array("q")
+        machine = construct(examiner.spec)
+        examiner.check_types(machine, 0, None)
+        self._admit(self.snapshots.identity(machine), machine, -1, -1)
+        self._level_end = 1
+
+    def run(self, until: int) -> None:
+        """Search until it ends, or `until` states are expanded."""
+        tally = self.tally
+        try:
+            while not tally.end and self.expanded < until:
+                if watchdog.halt:
+                    raise Halt(watchdog.halt)
+                self._expand(self.expanded)
+                self.expanded += 1
+                if self.expanded == self._level_end:
+                    self._close_level()
+        except Halt as halt:
+            tally.end = halt.args[0]
+        except Diverged:
+            tally.end = "diverged"
+
+    def path_to(self, state: int) -> list[int]:
+        path = []
+        while state:
+            path.append(self.moves[state])
+            state = self.parents[state]
+        return path[::-1]
+
+    def depth_of(self, state: int) -> int:
+        return bisect_right(self.levels, state) - 1
+
+    def source(self, state: int) -> Source:
+        if self.copying and (copies := self.worlds.by_copy(self.images[state])):
+            return copies
+        self.replayed += 1
+        return self.worlds.by_replay(self.path_to(state))
+
+    def row_print(self, row: Row) -> dict[int, int]:
+        """A row as other processes can compare it."""
+        return {
+            call: len(entry) if isinstance(entry, str) else hash((self._print_of(entry[0]), entry[1]))
+            for call, entry in row.items()
+        }
+
+    def _print_of(self, key: Key) -> int:
+        number = self.numbers.get(key)
+        return self.snapshots.fingerprint(key) if number is None else self._state_prints[number]
+
+    def _expand(self, state: int) -> None:
+        row = self.examiner.examine(state, self.keys[state], self.source(state), self._visit)
+        self.tally.transitions += sum(type(entry) is tuple for entry in row.values())
+        self.prints.append(hash((self._state_prints[state], *self.row_print(row).items())))
+        novel = row.keys() - self.landmarks.keys()
+        self.landmarks.update(dict.fromkeys(novel, state))
+        if novel or state < KEPT_ROWS or not state % _KEPT_STRIDE:
+            self.rows[state] = row
+
+    def _visit(self, key: Key, machine: Any, move: Call) -> None:
+        if key in self.numbers:
+            return
+        self.examiner.check_types(machine, self.expanded, move)
+        if self.horizon.room(self.ledger.level, len(self.keys)) > 0:
+            self._admit(key, machine, self.expanded, move.number)
+        else:
+            self._overflowed = True
+
+    def _admit(self, key: Key, machine: Any, parent: int, move: int) -> None:
+        snapshots = self.snapshots
+        if self.images is not self.keys:
+            self.images.append(snapshots.image(machine))
+        if parent >= 0 and len(self.keys) == self._level_end:
+            self.levels.append(len(self.keys))
+            self.tally.depth = watchdog.board[cells.DEPTH] = len(self.levels) - 1
+        self.numbers[key] = len(self.keys)
+        self.keys.append(key)
+        self.parents.append(parent)
+        self.moves.append(move)
+        self._state_prints.append(snapshots.fingerprint(key))
+        self.tally.states = watchdog.board[cells.COUNT] = len(self.keys)
+        if snapshots.unreadable_nodes and not snapshots.unreadable_nodes.isdisjoint(key):
+            for number, path in zip(key, snapshots.paths(key)[0], strict=True):
+                if number in snapshots.unreadable_nodes:
+                    self.unreadable.setdefault(path, snapshots.nodes.listed[number][1])
+
+    def _close_level(self) -> None:
+        ledger, states = self.ledger, len(self.keys)
+        end = self.horizon.after_level(
+            ledger.level,
+            states,
+            grew=states > self.expanded,
+            overflowed=self._overflowed or ledger.failed_past_depth,
+            found=bool(ledger.suspects),
+        )
+        self._level_end = states
+        ledger.enter(ledger.level + 1)
+        for state in range(self.expanded, states) if end else ():
+            if watchdog.halt:
+                raise Halt(watchdog.halt)
+            self.examiner.examine(state, self.keys[state], self.source(state), self._visit, expand=False)
+        self.tally.end = end

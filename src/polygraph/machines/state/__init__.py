@@ -1,0 +1,1 @@
+"""The identity and the copying of arbitrary objects."""

@@ -1,0 +1,83 @@
+"""What exists apart from any one machine: sentinels, module-level objects, classes.
+
+A state refers to such an object by identity and never copies it, which is what keeps `x is MISSING` true. Since its
+content is then no part of the state, it is watched for changes.
+"""
+
+import gc
+import sys
+from itertools import filterfalse
+from typing import Any
+
+from polygraph.machines.model.source import is_users
+from polygraph.machines.state.probe import Probe, probe_within
+
+_WITH_CONTENT = {dict, tuple}
+
+
+class Ambient:
+    """Create it while no machine is alive."""
+
+    def __init__(self) -> None:
+        gc.unfreeze()
+        gc.collect()
+        tracked = gc.get_objects()
+        # The collector does not list objects that cannot be in a cycle, such as `object()` or a dict of numbers.
+        self._alive: list[Any] = list(tracked)
+        while tracked:
+            untracked = list(filterfalse(gc.is_tracked, gc.get_referents(*tracked)))
+            self._alive += untracked
+            tracked = [item for item in untracked if type(item) in _WITH_CONTENT]
+        self.ids = set(map(id, self._alive))
+        self._modules = set(sys.modules)
+        gc.freeze()
+        self._held: list[tuple[object, Probe]] = []
+
+    def notice_imports(self) -> None:
+        """Take in modules that an action imported."""
+        if len(sys.modules) == len(self._modules):
+            return
+        pending: list[Any] = [module for name, module in sys.modules.items() if name not in self._modules]
+        self._modules = set(sys.modules)
+        while pending:
+            if id(item := pending.pop()) not in self.ids:
+                self.ids.add(id(item))
+                self._alive.append(item)
+                pending += gc.get_referents(item)
+
+    def watch(self, shared: object) -> None:
+        self._held.append((shared, probe_within(shared)))
+
+    def take_changed(self) -> list[object]:
+        """The watched objects that have changed. Each is given once."""
+        if not self._held:
+            return []
+        changed = [shared for shared, probe in self._held if not probe.untouched()]
+        if changed:
+            self._held = [pair for pair in self._held if all(pair[0] is not shared for shared in changed)]
+        return changed
+
+
+class Globals:
+    """The variables of the project's own modules, and the attributes of their classes."""
+
+    def __init__(self) -> None:
+        self._first: list[tuple[Any, str, object, Probe]] = []
+        for module in list(sys.modules.values()):
+            if is_users(getattr(module, "__dict__", {}).get("__file__")):
+                classes = [c for c in vars(module).values() if isinstance(c, type) and c.__module__ == module.__name__]
+                for owner in (module, *classes):
+                    named = [(name, value) for name, value in vars(owner).items() if not name.startswith("__")]
+                    self._first += [(owner, name, value, probe_within(value)) for name, value in named]
+
+    def changed(self) -> list[tuple[Any, str]]:
+        """Each module or class, and the name in it, that has been rebound or written to."""
+        return [
+            (owner, name)
+            for owner, name, value, probe in self._first
+            if (vars(owner).get(name) is not value or not probe.untouched()) and not _is_enum_cache(name)
+        ]
+
+
+def _is_enum_cache(name: str) -> bool:
+    return name.startswith("_") and name.endswith("_")

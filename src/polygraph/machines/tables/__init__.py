@@ -1,0 +1,1 @@
+"""The native half of the table engine. Importing the kernel loads numba."""
