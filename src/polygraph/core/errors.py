@@ -14,6 +14,11 @@ class PolygraphError(Exception):
         self.file = file
         self.line = line
 
+    @property
+    def parts(self) -> tuple[str, str, str, str | None, int | None]:
+        """The arguments that make it again in another process."""
+        return self.slug, self.message, self.remedy, self.file, self.line
+
 
 class Refusal(PolygraphError):
     """The input cannot be examined."""

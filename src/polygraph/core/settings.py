@@ -50,7 +50,9 @@ def load_settings(target: Path) -> Settings:
     user = _validated(_read_toml(user_file), user_file) if named or os.path.isfile(user_file) else {}
     root = project_root(target)
     file, project = _project_table(root)
-    trusted = any(root.resolve().is_relative_to(Path(p).expanduser().resolve()) for p in user.get("trusted_projects", ()))
+    trusted = any(
+        root.resolve().is_relative_to(Path(p).expanduser().resolve()) for p in user.get("trusted_projects", ())
+    )
     for key in project:
         if key in _USER_ONLY or (key in _TRUSTED_ONLY and not trusted):
             remedy = f"Move it to {user_file}"

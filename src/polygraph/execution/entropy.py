@@ -42,10 +42,11 @@ class Entropy:
         self._edge: bool | None = None
 
     @contextmanager
-    def steered(self, attempt: int) -> Iterator[None]:
+    def steered(self, attempt: int | None) -> Iterator[None]:
         """Each attempt gets another time. The first two also get the lowest and the highest first draw."""
-        self._skew = _SKEWS[attempt % len(_SKEWS)]
-        self._edge = bool(attempt) if attempt < 2 else None
+        if attempt is not None:
+            self._skew = _SKEWS[attempt % len(_SKEWS)]
+            self._edge = bool(attempt) if attempt < 2 else None
         try:
             yield
         finally:

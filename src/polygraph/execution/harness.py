@@ -42,7 +42,7 @@ def _answer(service: object, request: dict[str, Any]) -> dict[str, Any]:
     try:
         return {"result": getattr(service, request["method"])(**request["arguments"])}
     except Refusal as error:
-        return {"refusal": [error.slug, error.message, error.remedy, error.file, error.line]}
+        return {"refusal": error.parts}
     except Halt as halt:
         return {"halt": halt.args[0]}
     except MemoryError:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -120,6 +121,13 @@ class Worker:
         if "fault" in reply:
             raise Fault(reply["fault"])
         return reply["result"]
+
+    def answered(self, seconds: float) -> bool:
+        """Whether `receive` would return at once, after waiting this long at most."""
+        if self._replies.empty():
+            time.sleep(seconds)
+            self._while_waiting()
+        return not self._replies.empty()
 
     def call(self, method: str, limits: Limits, /, **arguments: object) -> Any:
         self.send(method, limits, **arguments)

@@ -129,7 +129,9 @@ class FieldType:
             return lambda value: inner(value) and all(_meets(value, *constraint) for constraint in constraints)
         if is_union(hint):
             options = [self._check(arg) for arg in args]
-            shaped = [a for a in map(unwrap, args) if get_origin(a) not in (None, typing.Literal) or typing.is_typeddict(a)]
+            shaped = [
+                a for a in map(unwrap, args) if get_origin(a) not in (None, typing.Literal) or typing.is_typeddict(a)
+            ]
             self.elementwise &= len(shaped) < 2
             return lambda value: any(option(value) for option in options)
         if typing.is_typeddict(hint):

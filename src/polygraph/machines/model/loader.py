@@ -31,7 +31,9 @@ def load_module(file: str, settings: dict[str, str]) -> ModuleType:
         raise
     except SyntaxError as error:
         message = f"The file is not valid Python: {error.msg}."
-        raise Refusal("syntax-error", message, "Mend the syntax.", shown(error.filename or file), error.lineno) from None
+        raise Refusal(
+            "syntax-error", message, "Mend the syntax.", shown(error.filename or file), error.lineno
+        ) from None
     except BaseException as error:
         if isinstance(error, Halt) and error.args[0] != "timeout":
             raise

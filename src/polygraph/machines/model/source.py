@@ -123,5 +123,9 @@ def first_argument(file: str, last_line: int, last_column: int) -> tuple[str, Lo
     return "", at(file, last_line)
 
 
+def first_constant_line(file: str) -> int | None:
+    return next((number for number, text in enumerate(linecache.getlines(file), 1) if "constant(" in text), None)
+
+
 def refusal(slug: str, message: str, remedy: str, where: Location) -> Refusal:
     return Refusal(slug, message, remedy, where.file, where.line)

@@ -94,7 +94,9 @@ class Spec:
                 owner, _, name = getattr(function, "__qualname__", "").rpartition(".")
                 mine = (function.__module__, owner) == (base.__module__, base.__qualname__)
                 if mine and "<locals>" not in owner and locate(function) not in visible:
-                    message = f"@{mark.role} on `{name}` has no effect: another decorator or a later definition hides it."
+                    message = (
+                        f"@{mark.role} on `{name}` has no effect: another decorator or a later definition hides it."
+                    )
                     remedy = f"Give it a name of its own, and put @{mark.role} outermost on a plain method."
                     raise refusal("hidden-method", message, remedy, locate(function))
 

@@ -87,7 +87,9 @@ def construct(spec: Spec) -> Any:
 def explain(error: BaseException, call: Call) -> tuple[str, Any]:
     """What an exception from `call` says, and where it came from."""
     where = locate_error(error)
-    text = f"did not return within {watchdog.call_limit:g} s" if isinstance(error, Hang) else f"raised {describe(error)}"
+    text = (
+        f"did not return within {watchdog.call_limit:g} s" if isinstance(error, Hang) else f"raised {describe(error)}"
+    )
     return scrub(text), where if where.file else locate(call.function)
 
 

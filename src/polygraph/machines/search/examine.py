@@ -13,7 +13,7 @@ from polygraph.machines.model.api import Effect, Step, current_premises
 from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
 from polygraph.machines.model.step import ACCEPTED, HUNG, REFUSED, judge, perform
 from polygraph.machines.search.ledger import Ledger
-from polygraph.machines.search.worlds import Source
+from polygraph.machines.search.worlds import Source, World
 from polygraph.machines.state.snapshot import Key, Snapshots
 
 #: What came of a state's calls, leaving out plain refusals and rules that hold. For a move: the successor and a
@@ -35,13 +35,16 @@ class Examiner:
         self.terminals = spec.with_role("terminal")
         #: Calls that killed an earlier worker, by state. The value is the kind of finding.
         self.fatal: dict[int, dict[int, str]] = {}
+        #: For such calls, by name: the state after which they are run no more.
+        self.last_chance: dict[str, int] = {}
         #: Paths at which a state held a module-level object that a step changed.
         self.changed_shared: set[str] = set()
         self.repeats = 0
         #: Seconds by name, when a profile is wanted.
         self.seconds: dict[str, float] | None = None
 
-    def examine(self, index: int, key: Key, source: Source, visit: Visit, *, expand: bool = True) -> Row:
+    def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: list[Call] | None = None) -> Row:
+        """Judge the state, then try `moves`: by default all of them, and then deadlock is judged too."""
         board, ledger, snapshots = watchdog.board, self.ledger, self.snapshots
         board[cells.ITEM] = index
         row: Row = {}
@@ -50,15 +53,13 @@ class Examiner:
             self._apply(rule, index, row, None, lambda: (source()[0],), machine)
             if not untouched():
                 machine, untouched = source()
-        if not expand:
-            return row
 
-        stuck = True
-        unusual = ledger.hangs or index in self.fatal or self.seconds is not None
-        for move in self.spec.moves:
+        stuck = moves is None
+        unusual = ledger.hangs or self.fatal or self.seconds is not None
+        for move in self.spec.moves if moves is None else moves:
             board[cells.CALL] = move.number
             reads = entropy.reads
-            outcome, detail = self._perform_carefully(index, machine, move) if unusual else perform(machine, move)
+            outcome, detail = self.perform_carefully(index, machine, move) if unusual else perform(machine, move)
             same = untouched()
             if outcome is REFUSED and same and entropy.reads == reads and not ledger.reject_rules:
                 continue
@@ -82,8 +83,8 @@ class Examiner:
                 row[move.number] = "dirty-reject"
                 ledger.suspect("dirty-reject", move.name, index, move)
             if entropy.reads != reads and outcome is not HUNG:
-                self._repeat(index, move, None, lambda m=move: self.outcome_of(source()[0], key, m), row.get(move.number))  # type: ignore[misc]
-            self._notice_shared(index, after, move)
+                self._repeat(index, move, None, lambda m=move: self.outcome_of(source(), key, m), row.get(move.number))  # type: ignore[misc]
+            self.notice_shared(index, after, move)
             if (ledger.step_rules and outcome is ACCEPTED) or (ledger.reject_rules and outcome is REFUSED):
                 self._judge_step(index, row, source, move, outcome, detail, machine)
                 same = same and untouched()
@@ -94,14 +95,16 @@ class Examiner:
         board[cells.CALL] = -1
         return row
 
-    def outcome_of(self, machine: Any, key: Key, move: Call) -> tuple[Key, int] | str | None:
+    def outcome_of(self, world: World, key: Key, move: Call) -> tuple[Key, int] | str | None:
         """One move's entry in a row."""
+        machine, untouched = world
         outcome, detail = perform(machine, move)
-        if outcome is ACCEPTED:
-            return self.snapshots.identity(machine), self.effects_print(detail) if detail else 0
+        if outcome is not ACCEPTED and outcome is not REFUSED:
+            return "hang" if outcome is HUNG else "crash"
+        after = key if untouched() else self.snapshots.identity(machine)
         if outcome is REFUSED:
-            return None if self.snapshots.identity(machine) == key else "dirty-reject"
-        return "hang" if outcome is HUNG else "crash"
+            return None if after == key else "dirty-reject"
+        return after, self.effects_print(detail) if detail else 0
 
     def effects_print(self, effects: list[Effect]) -> int:
         return self.snapshots.fingerprint(self.snapshots.image([(effect.kind, effect.data) for effect in effects]))
@@ -114,8 +117,11 @@ class Examiner:
         for name in self.ill_typed(machine):
             self.ledger.suspect("type", name, index, move)
 
-    def _perform_carefully(self, index: int, machine: Any, move: Call) -> tuple[str, Any]:
+    def perform_carefully(self, index: int, machine: Any, move: Call, function: Any = None) -> tuple[str, Any]:
+        """`perform`, sparing calls that are known to kill or hang."""
         if kind := self.fatal.get(index, {}).get(move.number):
+            if self.last_chance.get(move.name) == index:
+                self.ledger.abandoned.add(move.name)
             return HUNG if kind == "hang" else "crashed", kind
         if move.name in self.ledger.abandoned:
             return HUNG, None
@@ -123,7 +129,7 @@ class Examiner:
         if move.name in self.ledger.hangs:
             watchdog.call_limit = min(limit, _SECONDS_ONCE_HUNG)
         try:
-            return perform(machine, move)
+            return perform(machine, move, function)
         finally:
             watchdog.call_limit = limit
             self._charge(move, start)
@@ -132,9 +138,15 @@ class Examiner:
         if self.seconds is not None:
             self.seconds[call.name] = self.seconds.get(call.name, 0.0) + perf_counter() - start
 
-    def _judge_step(self, index: int, row: Row, source: Source, move: Call, outcome: str, detail: Any, after: Any) -> None:
+    def _judge_step(
+        self, index: int, row: Row, source: Source, move: Call, outcome: str, detail: Any, after: Any
+    ) -> None:
         def step() -> Step:
-            return Step(move.name, dict(move.args), list(detail)) if accepted else Step(move.name, dict(move.args), [], str(detail))
+            return (
+                Step(move.name, dict(move.args), list(detail))
+                if accepted
+                else Step(move.name, dict(move.args), [], str(detail))
+            )
 
         def subjects() -> tuple[Any, ...]:
             machine = source()[0]
@@ -144,6 +156,7 @@ class Examiner:
             return machine, source()[0], step()
 
         accepted = outcome is ACCEPTED
+        self.ledger.saw_a_refusal |= not accepted
         for at, rule in enumerate(self.ledger.step_rules if accepted else self.ledger.reject_rules):
             first = (after, source()[0], step()) if accepted and not at else subjects()
             self._apply(rule, index, row, move, subjects, *first)
@@ -158,6 +171,7 @@ class Examiner:
         ledger = self.ledger
         if kind := self.fatal.get(index, {}).get(rule.number) if self.fatal else None:
             ledger.suspect(kind, rule.name, index, move, rule)
+            ledger.abandoned.add(rule.name)
         if kind or rule.name in ledger.abandoned:
             return True
         watchdog.board[cells.CALL] = rule.number
@@ -198,8 +212,9 @@ class Examiner:
                     self.ledger.suspect("nondeterminism", culprit.name, index, move, rule)
                     return
 
-    def _notice_shared(self, index: int, key: Key, move: Call) -> None:
+    def notice_shared(self, index: int, key: Key, move: Call) -> None:
         for shared in self.snapshots.atoms.ambient.take_changed():
             if path := self.snapshots.paths(key)[1].get(self.snapshots.atoms.known[id(shared)]):
                 self.changed_shared.add(path)
-                self.ledger.suspect("nondeterminism", move.name, index, move)
+                if "." not in path:  # deeper down, it may be a library's harmless cache
+                    self.ledger.suspect("nondeterminism", move.name, index, move)

@@ -1,5 +1,6 @@
 """What a search has learnt about rules and actions. Both engines write to one of these."""
 
+import math
 from dataclasses import dataclass
 from types import CodeType
 
@@ -31,12 +32,13 @@ class Ledger:
         #: Actions and rules that were not run everywhere, because they hung or killed the worker.
         self.abandoned: set[str] = set()
         self.failed_past_depth = False
-        self.level = -1
-        self.enter(0)
+        self.saw_a_refusal = False
+        self.level = 0
+        self.enter(0, afresh=True)
 
-    def enter(self, level: int) -> None:
+    def enter(self, level: int, *, afresh: bool = False) -> None:
         """Rules that are decided retire between levels, so that both engines judge the same states."""
-        if level == self.level:
+        if level == self.level and not afresh:
             return
         self.level = level
         live = [call for call in self.spec.calls[len(self.spec.moves) :] if not self.decided(call)]
@@ -50,12 +52,13 @@ class Ledger:
     def suspect(self, kind: str, name: str, state: int, move: Call | None = None, rule: Call | None = None) -> None:
         if move and self.level == self.max_depth:
             self.failed_past_depth = True
-        elif self.is_news(kind, name, state):
+        elif self.is_news(kind, name, state, move):
             self.suspects[kind, name] = Suspect(state, move and move.number, rule and rule.number)
 
-    def is_news(self, kind: str, name: str, state: int) -> bool:
+    def is_news(self, kind: str, name: str, state: int, move: Call | None = None) -> bool:
         """States are numbered breadth first, so the lowest number has the shortest witness."""
-        return (kind, name) not in self.suspects or state < self.suspects[kind, name].state
+        known = self.suspects.get((kind, name))
+        return known is None or (state, move.number if move else math.inf) < (known.state, known.move or 0)
 
     def count_hang(self, call: Call) -> None:
         self.hangs[call.name] = self.hangs.get(call.name, 0) + 1

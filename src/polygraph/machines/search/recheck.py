@@ -1,5 +1,6 @@
 """Runs a sample of the search again, on replayed machines, to catch unfaithful copies and changing globals."""
 
+from functools import partial
 from random import Random
 
 from polygraph.machines.search.examine import REPEATS, Examiner, Row
@@ -8,7 +9,7 @@ from polygraph.machines.search.reference import ReferenceSearch
 from polygraph.machines.search.worlds import Diverged, Source
 from polygraph.machines.state.snapshot import Key
 
-_ALL_UP_TO, _FIRST, _SAMPLED = 256, 48, 96
+_ALL_UP_TO, _FIRST = 256, 48
 #: Replays in one pass take at most about this many steps.
 _STEP_BUDGET = 150_000
 
@@ -17,11 +18,11 @@ class UnfaithfulCopy(Exception):
     """A copy behaved unlike the real thing, though nothing readable told them apart."""
 
 
-def sample_states(search: ReferenceSearch) -> list[int]:
+def sample_states(search: ReferenceSearch, most: int | None = None) -> list[int]:
     """The first states, the first at which each call did something, and a seeded choice of the others."""
     kept = list(search.rows)
-    if len(kept) > _ALL_UP_TO:
-        kept = [*kept[:_FIRST], *search.landmarks.values(), *Random(len(kept)).sample(kept, _SAMPLED)]
+    if len(kept) > (most := most or _ALL_UP_TO):
+        kept = [*kept[: most // 4], *search.landmarks.values(), *Random(len(kept)).sample(kept, most // 2)]
     chosen, steps = [], 0
     for state in dict.fromkeys(kept):
         cost = (search.depth_of(state) + 1) * len(search.examiner.spec.calls)
@@ -31,13 +32,12 @@ def sample_states(search: ReferenceSearch) -> list[int]:
     return sorted(chosen)
 
 
-def fresh_row(search: ReferenceSearch, state: int, key: Key, source: Source) -> Row:
-    """A state's row with every rule judged, leaving no trace in the search's ledger."""
-    examiner = Examiner(search.examiner.spec, search.snapshots, Ledger(search.examiner.spec))
-    examiner.ledger.abandoned = search.ledger.abandoned | set(search.ledger.hangs)
-    examiner.fatal = search.examiner.fatal
+def fresh_row(like: Examiner, spared: set[str], state: int, key: Key, source: Source) -> Row:
+    """A state's row with every call made but the `spared`, leaving no trace in any ledger."""
+    examiner = Examiner(like.spec, like.snapshots, Ledger(like.spec))
+    examiner.ledger.abandoned, examiner.fatal = set(spared), like.fatal
     row = examiner.examine(state, key, source, lambda *_: None)
-    return {call: entry for call, entry in row.items() if examiner.spec.calls[call].name not in examiner.ledger.abandoned}
+    return {call: entry for call, entry in row.items() if like.spec.calls[call].name not in spared}
 
 
 def recheck(search: ReferenceSearch, *, globals_change: bool) -> int:
@@ -48,34 +48,32 @@ def recheck(search: ReferenceSearch, *, globals_change: bool) -> int:
         # One cause would otherwise be blamed on every action that comes after it.
         if any(kind == "nondeterminism" for kind, _ in ledger.suspects):
             break
-        replays = search.worlds.by_replay(search.path_to(state))
+        if not _arrives(search, state):
+            _blame_the_path(search, state)
+            continue
         try:
-            if snapshots.identity(replays()[0]) == search.keys[state]:
-                _compare(search, state, replays)
-                continue
+            _compare(search, state, search.worlds.by_replay(search.path_to(state)))
         except Diverged:
-            pass
-        _blame_the_path(search, state)
+            _blame_the_path(search, state)
     return len(states)
 
 
-def _differing(search: ReferenceSearch, first: Row, second: Row) -> list[int]:
-    calls, ledger = search.examiner.spec.calls, search.ledger
-    differing = sorted(number for number in first.keys() | second.keys() if first.get(number) != second.get(number))
-    return [n for n in differing if calls[n].name not in ledger.hangs and calls[n].name not in ledger.abandoned]
-
-
 def _compare(search: ReferenceSearch, state: int, replays: Source) -> None:
-    ledger, key, calls = search.ledger, search.keys[state], search.examiner.spec.calls
-    again = fresh_row(search, state, key, replays)
+    ledger, calls, first = search.ledger, search.examiner.spec.calls, search.rows[state]
+    spared = ledger.abandoned | set(ledger.hangs)
+    run = partial(fresh_row, search.examiner, spared, state, search.keys[state])
+    again = run(replays)
     # A rule that has retired is missing from later rows.
-    differing = [n for n in _differing(search, search.rows[state], again) if not ledger.decided(calls[n]) or n in search.rows[state]]
+    compared = {
+        n for n in first | again if calls[n].name not in spared and (n in first or not ledger.decided(calls[n]))
+    }
+    differing = sorted(n for n in compared if first.get(n) != again.get(n))
     if not differing:
         return
     if search.copying and (copies := search.worlds.by_copy(search.images[state])):
-        as_before = [fresh_row(search, state, key, copies) for _ in range(3)]
-        as_replayed = [fresh_row(search, state, key, replays) for _ in range(3)]
-        steady = all(row.get(n) == search.rows[state].get(n) for row in as_before for n in differing)
+        as_before = [run(copies) for _ in range(3)]
+        as_replayed = [run(replays) for _ in range(3)]
+        steady = all(row.get(n) == first.get(n) for row in as_before for n in differing)
         if steady and all(row == again for row in as_replayed):
             raise UnfaithfulCopy
     for call in (calls[number] for number in differing):
@@ -83,22 +81,23 @@ def _compare(search: ReferenceSearch, state: int, replays: Source) -> None:
         ledger.suspect("nondeterminism", call.name, state, move, rule)
 
 
+def _arrives(search: ReferenceSearch, state: int) -> bool:
+    try:
+        return search.snapshots.identity(search.worlds.replay(search.path_to(state))) == search.keys[state]
+    except Diverged:
+        return False
+
+
 def _blame_the_path(search: ReferenceSearch, state: int) -> None:
     """The state could not be reached again. Find the step that went another way."""
+    while state and not _arrives(search, search.parents[state]):
+        state = search.parents[state]
     if state == 0:
         search.ledger.suspect("nondeterminism", "__init__", 0)
         return
-    parent = search.parents[state]
-    try:
-        arrives = search.snapshots.identity(search.worlds.replay(search.path_to(parent))) == search.keys[parent]
-    except Diverged:
-        arrives = False
-    if not arrives:
-        return _blame_the_path(search, parent)
-    move = search.examiner.spec.moves[search.moves[state]]
+    parent, move = search.parents[state], search.examiner.spec.moves[search.moves[state]]
     if search.copying and (copies := search.worlds.by_copy(search.images[parent])):
-        outcomes = [search.examiner.outcome_of(copies()[0], search.keys[parent], move) for _ in range(REPEATS)]
+        outcomes = [search.examiner.outcome_of(copies(), search.keys[parent], move) for _ in range(REPEATS)]
         if all(isinstance(outcome, tuple) and outcome[0] == search.keys[state] for outcome in outcomes):
             raise UnfaithfulCopy
     search.ledger.suspect("nondeterminism", move.name, parent, move)
-    return None

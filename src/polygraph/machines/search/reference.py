@@ -49,11 +49,11 @@ class ReferenceSearch:
         self._admit(self.snapshots.identity(machine), machine, -1, -1)
         self._level_end = 1
 
-    def run(self, until: int) -> None:
-        """Search until it ends, or `until` states are expanded."""
+    def run(self, states: int, transitions: int) -> None:
+        """Search until it ends, or has expanded so many states, or has passed so many transitions."""
         tally = self.tally
         try:
-            while not tally.end and self.expanded < until:
+            while not tally.end and self.expanded < states and tally.transitions < transitions:
                 if watchdog.halt:
                     raise Halt(watchdog.halt)
                 self._expand(self.expanded)
@@ -142,5 +142,5 @@ class ReferenceSearch:
         for state in range(self.expanded, states) if end else ():
             if watchdog.halt:
                 raise Halt(watchdog.halt)
-            self.examiner.examine(state, self.keys[state], self.source(state), self._visit, expand=False)
+            self.examiner.examine(state, self.keys[state], self.source(state), self._visit, moves=[])
         self.tally.end = end

@@ -142,6 +142,10 @@ class Atoms:
         name = value.__qualname__ if issubclass(cls, type | FunctionType) else ""
         return self._add(value, stable_hash((cls.__qualname__, name)))
 
+    def pin(self, value: object) -> None:
+        """Never look inside this object."""
+        self._add(value, 0)
+
     def _add(self, value: Any, mark: int) -> int:
         number = self.known[id(value)] = len(self.values)
         self.values.append(value)

@@ -202,7 +202,10 @@ _EXACT: dict[type, Kind] = {
     ),
     bytearray: Kind("bytearray", lambda data: (bytes(data), ()), lambda data, _: bytearray(data), views=lambda d: (d,)),
     CellType: Kind(
-        "cell", _read_cell, lambda *_: CellType(), fill=lambda c, _, parts: parts and setattr(c, "cell_contents", *parts)
+        "cell",
+        _read_cell,
+        lambda *_: CellType(),
+        fill=lambda c, _, parts: parts and setattr(c, "cell_contents", *parts),
     ),
     FunctionType: Kind("function", _read_function, _make_function, 2, _fill_function),
     MethodType: Kind(

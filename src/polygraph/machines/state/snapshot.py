@@ -271,5 +271,7 @@ def _without(kind: Kind, label: Any, parts: Any, hidden: set[Any]) -> tuple[Any,
     names = kind.attributes(label)
     start = len(parts) - len(names)
     kept = {name: part for name, part in zip(names, parts[start:], strict=True) if name not in hidden}
-    storage = [{k: v for k, v in part.items() if k not in hidden} if type(part) is dict else part for part in parts[:start]]
+    storage = [
+        {k: v for k, v in part.items() if k not in hidden} if type(part) is dict else part for part in parts[:start]
+    ]
     return tuple(kept), [*storage, *kept.values()]

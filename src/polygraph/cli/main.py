@@ -1,0 +1,147 @@
+"""Builds the command line from the registry."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from polygraph import __version__
+from polygraph.commands import COMMANDS
+from polygraph.commands.registry import Command, Parameter
+from polygraph.core.errors import Refusal
+from polygraph.core.evidence import Note, Report, Verdict
+from polygraph.core.files import write_text
+from polygraph.core.monitor import Monitor
+
+
+def _option(parameter: Parameter) -> click.Parameter:
+    about = parameter.help
+    if parameter.positional:
+        return click.Argument([parameter.name])
+    names = ["--" + (about.name or parameter.name).replace("_", "-"), parameter.name]
+    if parameter.type is bool:
+        return click.Option(names, is_flag=True, help=about.text)
+    kind: Any = click.Choice(parameter.choices) if parameter.choices else parameter.type
+    return click.Option(names, type=kind, multiple=parameter.repeated, metavar=about.placeholder, help=about.text)
+
+
+def build() -> click.Group:
+    about = "Finds bugs by running code, and proves each with a witness that anyone can rerun."
+    group = click.Group("polygraph", help=about, context_settings={"help_option_names": ["-h", "--help"]})
+    click.version_option(__version__, prog_name="polygraph")(group)
+    for command in COMMANDS.values():
+        options = list(map(_option, command.parameters))
+        options.append(click.Option(["--json", "as_json"], is_flag=True, help="Print the report as one JSON object."))
+        options.append(click.Option(["--output"], metavar="FILE", help="Write the report to this file too."))
+        if command.pins:
+            about = "Write a pytest file that fails until each finding is mended."
+            options.append(click.Option(["--pin"], metavar="FILE", help=about))
+        group.add_command(click.Command(command.name, None, partial(_run, command), options, command.description))
+    return group
+
+
+@contextmanager
+def _interruptible(monitor: Monitor) -> Iterator[None]:
+    """The first Ctrl-C asks for what has been found so far. The second gives up."""
+
+    def interrupt(*_: object) -> None:
+        if monitor.cancelled:
+            raise KeyboardInterrupt
+        monitor.cancelled = True
+
+    earlier = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _run(command: Command, *, as_json: bool, output: str | None, pin: str | None = None, **arguments: Any) -> int:
+    from polygraph.render.progress import live_progress
+
+    monitor = Monitor()
+    try:
+        _check_destinations(output, pin)
+        with _interruptible(monitor), live_progress() as monitor.show:
+            report = command.run(monitor, **arguments)
+    except KeyboardInterrupt:
+        report, monitor.cancelled = Report(command.name), True
+    except Refusal as refusal:
+        return _emit(Report(command.name, notes=[Note.of(refusal)]), as_json)
+    notes = [*report.notes, *(note for subject in report.subjects for note in subject.notes)]
+    if monitor.cancelled and not any(note.code == "interrupted" for note in notes):
+        report.notes.append(Note("interrupted", "The command was interrupted.", verdict=Verdict.INCONCLUSIVE))
+    try:
+        if pin:
+            from polygraph.render.pin import write_pin
+
+            report.notes.append(write_pin(report, Path(pin)))
+        if output:
+            write_text(Path(output), _text(report, as_json))
+    except Refusal as refusal:
+        report.notes.append(Note.of(refusal))
+    return _emit(report, as_json)
+
+
+def _check_destinations(output: str | None, pin: str | None) -> None:
+    """Before the work is done, and so that a slip of the hand cannot cost a source file."""
+    if pin:
+        from polygraph.render.pin import require_replaceable
+
+        require_replaceable(Path(pin))
+    if output and (os.path.isdir(output) or (output.endswith(".py") and os.path.exists(output))):
+        raise Refusal(
+            "unwritable-file", "--output would replace a folder or a Python file.", "Choose another path.", output
+        )
+
+
+def _text(report: Report, as_json: bool) -> str:
+    if as_json:
+        return json.dumps(report.to_json(), indent=1) + "\n"
+    from polygraph.render.terminal import plain_text
+
+    return plain_text(report)
+
+
+def _emit(report: Report, as_json: bool) -> int:
+    with suppress(BrokenPipeError):
+        if hasattr(sys.stdout, "reconfigure"):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        if as_json or not (sys.stdout.isatty() or os.environ.get("FORCE_COLOR")):
+            sys.stdout.write(_text(report, as_json))
+        else:
+            from polygraph.render.terminal import print_in_colour
+
+            print_in_colour(report)
+        sys.stdout.flush()
+    return report.verdict.exit_status
+
+
+def run(words: list[str]) -> int:
+    try:
+        return int(build().main(words, "polygraph", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        return Verdict.REFUSED.exit_status
+    except click.UsageError as error:
+        name = words[0] if words[0] in COMMANDS else ""
+        refusal = Refusal("usage", error.format_message(), f"See `{f'polygraph {name}'.strip()} --help`.")
+        return _emit(Report(name, notes=[Note.of(refusal)]), "--json" in words)
+    except click.Abort:
+        return Verdict.INCONCLUSIVE.exit_status
+
+
+def main() -> NoReturn:
+    status = run(sys.argv[1:])
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status)  # everything is closed by now, and unloading numba takes longer than a small check

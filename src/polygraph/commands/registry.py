@@ -1,0 +1,80 @@
+"""The one list of commands. A surface builds its flags or schemas from these, and has no logic of its own."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+from polygraph.core.errors import Fault, PolygraphError, describe
+from polygraph.core.evidence import Note, Report
+from polygraph.core.monitor import Monitor
+
+_Function = TypeVar("_Function", bound=Callable[..., Report])
+
+
+@dataclass(frozen=True)
+class Help:
+    """Goes in a parameter's `Annotated`. `name` replaces the parameter's own, where that would hide a built-in."""
+
+    text: str
+    placeholder: str | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    help: Help
+    type: type
+    choices: tuple[str, ...]
+    repeated: bool
+    positional: bool
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    description: str
+    parameters: tuple[Parameter, ...]
+    function: Callable[..., Report]
+    #: Whether its findings can be written as a test file.
+    pins: bool
+
+    def run(self, monitor: Monitor, **arguments: Any) -> Report:
+        """Never raises: a refusal, or a fault of Polygraph's own, is a report too."""
+        try:
+            return self.function(monitor, **arguments)
+        except PolygraphError as error:
+            return Report(self.name, notes=[Note.of(error)])
+        except Exception as error:
+            import traceback
+
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            return Report(
+                self.name, notes=[Note.of(Fault(f"{describe(error)} (in {frame.name}, line {frame.lineno})"))]
+            )
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def command(*, pins: bool = False) -> Callable[[_Function], _Function]:
+    """Register a function that takes a Monitor, then parameters annotated with Help, and returns a Report."""
+
+    def register(function: _Function) -> _Function:
+        parameters = tuple(map(_parameter, list(inspect.signature(function).parameters.values())[1:]))
+        name = function.__name__
+        COMMANDS[name] = Command(name, inspect.getdoc(function) or "", parameters, function, pins)
+        return function
+
+    return register
+
+
+def _parameter(parameter: inspect.Parameter) -> Parameter:
+    hint, about = get_args(parameter.annotation)
+    if type(None) in get_args(hint):
+        hint = get_args(hint)[0]
+    repeated = get_origin(hint) is tuple
+    choices = get_args(hint) if get_origin(hint) is Literal else ()
+    hint = str if choices else get_args(hint)[0] if repeated else hint
+    return Parameter(parameter.name, about, hint, choices, repeated, parameter.kind is not parameter.KEYWORD_ONLY)

@@ -1,0 +1,233 @@
+"""One machine's check, from loading it to its part of the report."""
+
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from polygraph.core.display import plural
+from polygraph.core.errors import Fault, PolygraphError
+from polygraph.core.evidence import Finding, Note, Stage, Subject, Verdict
+from polygraph.core.monitor import Monitor
+from polygraph.core.settings import CheckSettings
+from polygraph.execution.watchdog import Halt
+from polygraph.execution.worker import WorkerDied
+from polygraph.machines.check.confirm import Confirmer, Suspicion
+from polygraph.machines.check.determinism import compare_seeds
+from polygraph.machines.check.explore import Exploration
+from polygraph.machines.check.lowered import Abandoned, LoweredRun
+from polygraph.machines.check.scope import BOUNDS, bound_note, rule_statuses, scope_of
+from polygraph.machines.check.session import Session, Target
+
+STAGES = ("load", "explore", "lower", "validate", "search", "determinism", "confirm", "deadlock", "liveness", "vacuity")
+#: Past either, a machine is lowered. Smaller ones end before numba could even be imported.
+_LOWERING_TRANSITIONS, _LOWERING_EXECUTIONS = 20_000, 400_000
+_GROWTH_ERAS, _STATES_PER_ERA = 4, 12
+
+
+def check_machine(
+    target: Target, settings: CheckSettings, monitor: Monitor, *, profile: bool = False
+) -> tuple[Subject, list[str]]:
+    """The subject, and the names of all the machines that the target stands for."""
+    with Session(target, settings, monitor) as session:
+        check = _Check(session, profile)
+        subject = check.subject
+        skipped = "not needed"
+        try:
+            check.run()
+        except Halt as halt:
+            subject.notes.append(bound_note(session, halt.args[0], []))
+            subject.stats["complete"], skipped = False, "the check was cut short"
+        except (PolygraphError, WorkerDied) as error:
+            note = Note.of(error if isinstance(error, PolygraphError) else Fault(f"A worker failed: {error}."))
+            subject.notes.append(note)
+            subject.stats["complete"], skipped = False, f"{note.verdict}: {note.code}"
+        subject.name = session.title
+        subject.stats["seconds"] = round(session.seconds, 3)
+        subject.stages = [check.stages.get(name, Stage(name, "not-run", skipped)) for name in STAGES]
+        return subject, session.description.get("machines", [])
+
+
+class _Check:
+    def __init__(self, session: Session, profile: bool) -> None:
+        self.session = session
+        self.profile = profile
+        stats = {"states": 0, "transitions": 0, "depth": 0, "complete": False, "engine": "reference"}
+        self.subject = Subject(session.title, stats=stats)
+        self.stages: dict[str, Stage] = {}
+        self.lowered: LoweredRun | None = None
+
+    def _stage(self, name: str, detail: str, *, ran: bool = True) -> None:
+        self.stages[name] = Stage(name, "ran" if ran else "not-run", detail)
+
+    def run(self) -> None:
+        session, subject = self.session, self.subject
+        self.exploration = exploration = Exploration(session, profile=self.profile)
+        subject.scope = scope_of(session)
+        self._stage("load", f"{plural(session.description['moves'], 'move')}, under {session.target.python}")
+        tally = self._search()
+        session.stop_searching()
+        session.activity = "confirming"
+        subject.stats |= {name: tally[name] for name in ("states", "transitions", "depth")}
+
+        outcome = self._outcome(tally["end"])
+        subject.stats["complete"] = complete = outcome["complete"]
+        subject.notes += msgspec.convert(outcome["notes"], list[Note])
+        suspicions = [self._suspicion(*suspect) for suspect in outcome["suspects"]]
+        if not complete:
+            growing = self._growth(tally["states"]) if tally["end"] in BOUNDS else []
+            subject.notes.append(bound_note(session, tally["end"], growing))
+        self._profile(outcome["seconds"])
+        suspicions += self._determinism(outcome, tally["end"])
+        self._confirm(suspicions, outcome)
+        subject.scope["rules"] = rule_statuses(session, subject, outcome["unreached"])
+
+        roles = session.description["roles"].values()
+        self._stage("deadlock", "every state" if complete else "the states expanded")
+        self._stage("liveness", "this version does not check it" if "leads_to" in roles else "no rule", ran=False)
+        self._stage("vacuity", "" if complete else "the search is incomplete", ran=complete)
+
+    def _search(self) -> dict[str, Any]:
+        exploration, engine = self.exploration, self.session.settings.engine
+        states = max(_LOWERING_EXECUTIONS // len(self.session.description["labels"]), 1)
+        exploration.run(*(() if engine == "reference" else (_LOWERING_TRANSITIONS, states)))
+        end = exploration.result["end"]
+        skipped = "--engine reference" if engine == "reference" else "the reference engine ended the search"
+        if not exploration.result["steady"]:
+            skipped = "tables cannot stand for steps that vary"
+        elif engine != "reference" and (
+            not end or (engine == "tables" and end not in ("timeout", "memory", "interrupted"))
+        ):
+            skipped = self._lower()
+        if not self.lowered:
+            for name in ("lower", "validate", "search"):
+                self.stages.setdefault(name, Stage(name, "not-run", skipped))
+            if not exploration.result["end"]:
+                exploration.run()
+        result = exploration.result
+        replayed = f", {result['replayed']:,} of them reached by replay" if result["replayed"] else ""
+        self._stage("explore", f"{plural(result['states'], 'state')} on real objects{replayed}")
+        return asdict(self.lowered.tally) if self.lowered else result
+
+    def _lower(self) -> str:
+        """Search with tables. If they are not kept, says why."""
+        run, subject = LoweredRun(self.exploration), self.subject
+        try:
+            run.run()
+        except Abandoned as abandoned:
+            reason = f"tables were {'discarded' if run.trees else 'not used'}: {abandoned.reason}"
+            subject.notes.append(Note("reference-engine", f"The reference engine did the search, since {reason}."))
+            self._stage(abandoned.stage, reason)
+            if run.trees:
+                self._stage("lower", plural(run.trees, "table"))
+                subject.profile = run.profile() if self.profile else []
+            return reason
+        tally, reference = run.tally, self.exploration.result
+        if tally.end in ("timeout", "memory", "interrupted") and tally.states < reference["states"]:
+            reference["end"] = reference["end"] or tally.end
+            return "the check was cut short"
+        self.lowered = run
+        full = run.validated == run.search.expanded
+        subject.stats |= {"engine": "tables", "executions": run.executions, "validated": run.validated}
+        subject.stats["validation"] = "full" if full else "sampled"
+        self._stage("lower", plural(run.trees, "table"))
+        extent = (
+            "all that were expanded"
+            if full
+            else "all that the reference engine expanded, and a sample of each later depth"
+        )
+        self._stage("validate", f"{plural(run.validated, 'state')} agree: {extent}", ran=bool(run.validated))
+        self._stage(
+            "search",
+            f"{plural(tally.states, 'state')} from {plural(run.executions, 'execution')}, on {plural(run.threads, 'thread')}",
+        )
+        return ""
+
+    def _outcome(self, end: str) -> dict[str, Any]:
+        if end == "died":  # and took with it what it knew
+            empty = ("suspects", "unreached", "notes", "others", "spared", "globals")
+            return {"complete": False, "seconds": {}, "reached": []} | {name: [] for name in empty}
+        if self.lowered:
+            self.exploration.ask("tables", request="adopt", arguments={})
+        return self.exploration.ask("outcome", complete=end == "complete")  # type: ignore[no-any-return]
+
+    def _suspicion(self, kind: str, name: str, state: int, move: int | None, rule: int | None) -> Suspicion:
+        path = self.lowered.search.path_to(state) if self.lowered else self.exploration.ask("paths", states=[state])[0]
+        return Suspicion(kind, name, path if move is None else [*path, move], rule)
+
+    def _growth(self, states: int) -> list[tuple[str, str]]:
+        ends = [max(states * era // _GROWTH_ERAS, 1) for era in range(1, _GROWTH_ERAS + 1)]
+        eras = [
+            list(range(end - 1, end // 2 - 1, -max(end // 8 // _STATES_PER_ERA, 1)))[:_STATES_PER_ERA] for end in ends
+        ]
+        if self.lowered:
+            eras = list(map(self.lowered.search.bits_of, eras))
+        try:
+            return self.exploration.ask("growth", eras=eras, lowered=bool(self.lowered))  # type: ignore[no-any-return]
+        except Halt:
+            return []
+
+    def _profile(self, seconds: dict[str, float]) -> None:
+        if self.profile and self.lowered and self.lowered.tally.end != "died":
+            self.subject.profile = self.lowered.profile()
+        elif self.profile and not self.subject.profile:
+            ranked = sorted(seconds, key=lambda name: -seconds[name])
+            self.subject.profile = [{"name": name, "seconds": round(seconds[name], 3)} for name in ranked]
+
+    def _determinism(self, outcome: dict[str, Any], end: str) -> list[Suspicion]:
+        result = self.exploration.result
+        if end in ("interrupted", "died"):
+            self._stage("determinism", "the check was cut short", ran=False)
+            return []
+        if not result["steady"] or end == "stopped":
+            self._stage("determinism", "ended at the first step that varied or hung")
+            return []
+        comparison = compare_seeds(self.exploration, outcome)
+        if comparison.trouble:
+            message = f"Under another hash seed, {comparison.trouble}, so determinism is not established."
+            self.subject.notes.append(Note("unconfirmed", message, verdict=Verdict.INCONCLUSIVE))
+        done = [f"the edges of {plural(comparison.states, 'state')} agree with a second process"]
+        done.append(f"{plural(comparison.seeds, 'hash seed')} in all")
+        done.append(f"{plural(result['rechecked'], 'state')} run again by replay")
+        if self.lowered:
+            done.append("each table entry run again in that process")
+        if outcome["globals"]:
+            done.append(f"changing globals: {', '.join(outcome['globals'][:5])}")
+        self._stage("determinism", "; ".join(done))
+        return comparison.suspicions
+
+    def _confirm(self, suspicions: list[Suspicion], outcome: dict[str, Any]) -> None:
+        session, subject = self.session, self.subject
+        confirmer = Confirmer(session, outcome["others"])
+        findings = list(self.lowered.findings) if self.lowered else []
+        suspicions += self.lowered.suspicions if self.lowered else []
+        for suspicion in suspicions:
+            found = confirmer.confirm(suspicion)
+            if isinstance(found, Finding):
+                findings.append(found)
+                continue
+            remedy = (
+                "Raise --step-timeout."
+                if suspicion.kind == "hang"
+                else "Look for state that is kept outside the instance."
+            )
+            message = f"The search saw a {suspicion.kind} fault in `{suspicion.name}`, but on a fresh instance {found}."
+            subject.notes.append(
+                Note("unconfirmed", message, session.location_of(suspicion.name), remedy, Verdict.INCONCLUSIVE)
+            )
+        # That no state has a property is known only if no state was missed.
+        if outcome["complete"] and not any(
+            note.verdict is Verdict.INCONCLUSIVE and note.code in _BLIND for note in subject.notes
+        ):
+            findings += map(session.identified, msgspec.convert(outcome["unreached"], list[Finding]))
+        findings.sort(key=lambda finding: (len(finding.witness.steps), finding.kind, finding.name), reverse=True)
+        subject.findings = list({finding.id: finding for finding in findings}.values())
+        subject.findings.sort(key=lambda finding: (len(finding.witness.steps), finding.kind, finding.name))
+        self._stage(
+            "confirm",
+            f"{plural(len(suspicions), 'path')} replayed in a fresh process" if suspicions else "nothing to confirm",
+            ran=bool(suspicions),
+        )
+
+
+_BLIND = ("unreadable-state", "shared-state", "abandoned-task", "unconfirmed")

@@ -1,0 +1,160 @@
+"""The workers, the clock and the memory bound of one machine's check."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any, Self
+
+from polygraph.core.errors import Refusal, suggest
+from polygraph.core.evidence import Finding, Location, finding_id
+from polygraph.core.files import project_root, shown
+from polygraph.core.monitor import Monitor, Progress
+from polygraph.core.resources import available_memory, parse_size, resident_memory
+from polygraph.core.settings import CheckSettings
+from polygraph.execution import board as cells
+from polygraph.execution.worker import Limits, Worker, WorkerDied
+
+_SERVICE = "polygraph.machines.service.service:MachineService"
+#: However short the timeout, an import gets this long.
+_LEAST_IMPORT_SECONDS, _MOST_IMPORT_SECONDS = 5.0, 60.0
+#: The time for each piece of work that follows a search: sampling it, describing it.
+GRACE_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Target:
+    file: Path
+    #: None for the file's first machine.
+    name: str | None
+    #: The texts given to `--set`, by name.
+    constants: dict[str, str]
+    python: str
+    environment: Mapping[str, str]
+    #: Whether it must know every constant. In a folder, it is enough that some file does.
+    strict: bool
+
+
+class Session:
+    def __init__(self, target: Target, settings: CheckSettings, monitor: Monitor) -> None:
+        self.target = target
+        self.settings = settings
+        self.monitor = monitor
+        self.name = target.name
+        self.started = monotonic()
+        available = available_memory()
+        asked = settings.max_memory
+        self.memory_bound = available // 2 if asked is None else parse_size(asked)
+        # The bound is polled. The ceiling is the system's own limit, for one allocation too large to be caught in time.
+        self._ceiling = max(min(self.memory_bound * 3 // 2 + 2**31, available * 9 // 10), self.memory_bound)
+        self.description: dict[str, Any] = {}
+        self.workers: list[Worker] = []
+        #: The workers that an interruption should stop. The first one's board shows progress.
+        self.searchers: list[Worker] = []
+        self.activity = "loading"
+        #: States and depth, while this process does the searching.
+        self.own_progress: tuple[int, int] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for worker in self.workers:
+            worker.close()
+
+    @property
+    def title(self) -> str:
+        return shown(self.target.file) + (f"::{self.name}" if self.name else "")
+
+    @property
+    def seconds(self) -> float:
+        return monotonic() - self.started
+
+    def limits(self, share: float = 1.0, *, grace: bool = False) -> Limits:
+        """`share` is the worker's part of the memory bound."""
+        left = max(self.settings.timeout - self.seconds, GRACE_SECONDS if grace else 0.0)
+        return Limits(self.settings.step_timeout, left, None if grace else int(self.memory_bound * share))
+
+    def memory(self) -> int:
+        return resident_memory() + sum(worker.board[cells.MEMORY] for worker in self.workers)
+
+    def tick(self) -> None:
+        if self.monitor.cancelled:
+            for worker in self.searchers:
+                worker.board[cells.STOP] = 1
+        board = self.searchers[0].board if self.searchers else None
+        states, depth = self.own_progress or ((board[cells.COUNT], board[cells.DEPTH]) if board else (0, 0))
+        self.monitor.show(Progress(self.title, self.activity, states, depth, self.memory(), self.seconds))
+
+    def stop_searching(self) -> None:
+        for worker in self.searchers:
+            worker.board[cells.STOP] = 0
+        self.searchers = []
+
+    def start(self, hash_seed: int) -> Worker:
+        """A new worker that is loading the machine. `ready` waits for it."""
+        target = self.target
+        worker = Worker(
+            target.python,
+            _SERVICE,
+            target.environment,
+            hash_seed=hash_seed,
+            memory_ceiling=self._ceiling,
+            while_waiting=self.tick,
+        )
+        self.workers.append(worker)
+        limits = Limits(min(max(self.settings.timeout, _LEAST_IMPORT_SECONDS), _MOST_IMPORT_SECONDS))
+        order = self.description.get("labels")
+        worker.send("open", limits, file=str(target.file), name=self.name, settings=target.constants, order=order)
+        return worker
+
+    def ready(self, worker: Worker) -> Worker:
+        try:
+            description = worker.receive()
+        except WorkerDied as death:
+            remedy = 'Move code that should not run on import under `if __name__ == "__main__":`.'
+            raise Refusal("import-error", f"While loading, {death.cause}.", remedy, shown(self.target.file)) from None
+        if not self.description:
+            self.description, self.name = description, description["machines"][0]
+            if description["refusal"]:
+                raise Refusal(*description["refusal"])
+            for unknown in (
+                sorted(self.target.constants.keys() - description["constants"].keys()) if self.target.strict else ()
+            ):
+                remedy = (
+                    suggest(unknown, description["constants"]) or f'Declare it: {unknown} = constant("{unknown}", ...).'
+                )
+                message = f"--set names `{unknown}`, but there is no such constant."
+                raise Refusal(
+                    "unknown-constant", message, remedy, shown(self.target.file), description["constants_line"]
+                )
+        elif description["refusal"]:
+            raise Refusal(*description["refusal"])
+        labels = self.description["labels"]
+        if description["labels"] != labels:
+            if strays := set(labels) ^ set(description["labels"]):
+                where = self.location_of(name := json.loads(min(strays))[0])
+                remedy = "List the values to try, with nothing random and nothing that depends on the time."
+                raise Refusal(
+                    "bad-domain", f"The domain of `{name}` differs from run to run.", remedy, where.file, where.line
+                )
+            worker.call("arrange", self.limits(grace=True), order=labels)
+        return worker
+
+    def call_of(self, number: int) -> tuple[str, dict[str, Any]]:
+        """The name and encoded arguments of a numbered call."""
+        name, args = json.loads(self.description["labels"][number])
+        return name, args
+
+    def location_of(self, name: str) -> Location:
+        """Of an action or rule; or else of the class."""
+        locations = self.description["locations"]
+        return Location(**locations.get(name, locations[""]))
+
+    def identified(self, finding: Finding) -> Finding:
+        file = self.target.file.resolve()
+        finding.id = finding_id(
+            file.relative_to(project_root(file)).as_posix(), self.name or "", finding.kind, finding.name
+        )
+        return finding

@@ -1,0 +1,72 @@
+"""From what the user typed to the files and machines to check."""
+
+import os
+import re
+from pathlib import Path
+
+from polygraph.core.errors import Refusal, suggest
+from polygraph.core.files import MAX_TEXT_BYTES, shown
+
+_SKIPPED_FOLDERS = ("node_modules", "__pycache__", "site-packages", "build", "dist")
+_DEFINES_MACHINE = re.compile(
+    rb"^class\s+[^\s(]+\s*\([^)]*\bMachine\b|^[ \t]+@(polygraph\.)?(action|invariant)\b", re.M
+)
+_IMPORTS_POLYGRAPH = re.compile(rb"^\W*(from|import)\s+polygraph\b", re.M)
+
+
+def split_target(text: str) -> tuple[Path, str | None]:
+    """`FILE::Class`, `FILE` or a folder. It must exist."""
+    file, marked, name = text.rpartition("::")
+    path = Path(file if marked else text)
+    if not os.path.exists(path):
+        near = [p.name for p in path.parent.glob("*.py")] if os.path.isdir(path.parent) else []
+        hint = suggest(path.name, near)
+        remedy = hint if hint.startswith("Did") else "Give a Python file, FILE::Class, or a folder."
+        raise Refusal("missing-file", "There is no such file or folder.", remedy, shown(path))
+    if (marked and (path.is_dir() or not name)) or not (path.is_dir() or path.is_file()):
+        raise Refusal("missing-file", f"`{text}` names no machine.", "Give a Python file, FILE::Class, or a folder.")
+    if path.is_file() and path.stat().st_size > MAX_TEXT_BYTES:
+        raise Refusal("unreadable-file", "The file is larger than 64 MiB.", "Give a Python file.", shown(path))
+    return path, name if marked else None
+
+
+def machine_files(folder: Path) -> list[Path]:
+    """Files that appear to define a machine. Their text decides, since importing a file runs it."""
+    found = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not name.startswith(".")
+            and name not in _SKIPPED_FOLDERS
+            and not Path(parent, name, "pyvenv.cfg").exists()
+        )
+        found += [
+            path for name in sorted(files) if name.endswith(".py") and _may_define_machine(path := Path(parent, name))
+        ]
+    if not found:
+        remedy = "Define a subclass of polygraph.Machine, or name its file."
+        raise Refusal("no-machine", "No file in the folder defines a machine.", remedy, shown(folder))
+    return found
+
+
+def _may_define_machine(path: Path) -> bool:
+    try:
+        data = path.read_bytes().replace(b"\0", b"").replace(b"\r", b"\n") if path.is_file() else b""
+    except OSError:
+        return True  # so that it is refused by name, and not passed over
+    if not (_IMPORTS_POLYGRAPH.search(data) and _DEFINES_MACHINE.search(data)):
+        return False
+    import ast
+
+    try:
+        return any(isinstance(node, ast.ClassDef) for node in ast.parse(path.read_bytes()).body)
+    except (SyntaxError, ValueError, RecursionError):
+        return True
+
+
+def parse_constants(assignments: list[str]) -> dict[str, str]:
+    for text in assignments:
+        if "=" not in text or not text.partition("=")[0].strip():
+            raise Refusal("bad-constant", f"--set {text} is not NAME=VALUE.", "Write it as in --set N=3.")
+    return {name.strip(): value for name, _, value in (text.partition("=") for text in assignments)}

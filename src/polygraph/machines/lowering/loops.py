@@ -1,0 +1,160 @@
+"""Iteration over the state, reading no more of it than the loop needs."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from polygraph.machines.lowering.footprint import MAPPINGS, Footprint, everything
+from polygraph.machines.lowering.layout import ORDER, VALUE, Slot
+from polygraph.machines.lowering.reads import Test
+from polygraph.machines.state.snapshot import Key
+
+#: A test of an element, and a function that gives the test's other arguments.
+Condition = tuple[Callable[..., Any], Callable[[], tuple[Any, ...]]]
+#: Into how many shares a loop over a set is split, since its size says little about what it may come to hold.
+_SET_SHARES = 16
+
+
+class Loop(NamedTuple):
+    number: int
+    #: "items", "values", "keys", "enumerate", or nothing.
+    view: str
+    #: Whether each element goes straight into a local variable.
+    by_reference: bool
+    #: Whether the outcome depends only on how many elements meet the conditions.
+    counted: bool
+    statement: bool
+
+
+class Loops:
+    def __init__(self, footprint: Footprint, invoke: Callable[[Any, str], Any]) -> None:
+        self.footprint = footprint
+        self._invoke = invoke
+        #: For the part of a rule being run: which share of how many it takes, by loop.
+        self.shares: dict[int, tuple[int, int]] = {}
+        #: The most elements seen in each loop that has shares.
+        self.sizes: dict[int, int] = {}
+        self._guarded: list[tuple[Any, Key]] = []
+
+    def guard(self, value: Any) -> Any:
+        """One part of a rule must not change a value that the other parts would have seen."""
+        footprint = self.footprint
+        if id(value) not in footprint.places and footprint.atoms.number(value) is None:
+            self._guarded.append((value, footprint.layout.snapshots.image([value])))
+        return value
+
+    def guards_held(self) -> bool:
+        guarded, self._guarded = self._guarded, []
+        return all(self.footprint.layout.snapshots.image([value]) == image for value, image in guarded)
+
+    def elements(self, source: Any, shape: tuple[Any, ...], conditions: Sequence[Condition]) -> Iterable[Any]:
+        footprint, loop, cls = self.footprint, Loop(*shape), type(source)
+        share, shares = self.shares.get(loop.number, (0, 1))
+        slot = footprint.storage(source)
+        views = ("", "keys", "values", "items") if cls in MAPPINGS else ("",) if cls is set else ("", "enumerate")
+        if slot is None or loop.view not in views:
+            return self._foreign(source, loop)
+        if loop.number in self.shares:
+            self.sizes[loop.number] = max(self.sizes.get(loop.number, 1), _SET_SHARES if cls is set else len(source))
+        if cls in MAPPINGS:
+            return self._entries(source, slot, loop, iter(source.items()))
+
+        inputs = self._inputs(conditions) if not loop.view and (cls is set or loop.counted) else []
+        tests = [(test, [footprint.atoms.values[n] for n in atoms]) for (test, _), atoms in zip(conditions, inputs)]  # noqa: B905
+        identity = (loop.number, share, shares, *inputs)
+        complete = loop.counted and len(inputs) == len(conditions) and not loop.view and shares == 1
+        if complete and footprint.count(source, identity, _conjunction(tests)):
+            return source  # type: ignore[no-any-return]
+        if cls is not set:
+            return self._sequence(iter(source), slot, loop)
+        if not tests and shares == 1:
+            return footprint.use(source)  # type: ignore[no-any-return]
+        read = footprint.matching(slot, identity, self._in_share(_conjunction(tests), share, shares))
+        numbers = list(map(footprint.atoms.number, source))
+        if None in numbers:
+            return self._foreign(source, loop)
+        # In an order that depends on these members alone, and not on the others.
+        chosen = {footprint.atoms.values[n] for n in sorted(n for n in numbers if read.verdict(n) is not False)}  # type: ignore[arg-type, index, type-var]
+        return self._while_unchanged(chosen, source, len(source), loop, conditions, inputs)
+
+    def _foreign(self, source: Any, loop: Loop) -> Iterable[Any]:
+        elements = self._invoke(source, loop.view) if loop.view not in ("", "enumerate") else source
+        self.footprint.use(elements)
+        if loop.number not in self.shares:
+            return enumerate(elements) if loop.view == "enumerate" else elements  # type: ignore[no-any-return]
+        if isinstance(elements, set | frozenset) and None in map(self.footprint.atoms.number, elements):
+            self.footprint.trouble = "a rule loops over a set of mutable objects"
+        return self._shared(enumerate(elements) if loop.view == "enumerate" else iter(elements), loop, self.guard)
+
+    def _shared(self, elements: Iterator[Any], loop: Loop, passed: Callable[[Any], Any]) -> Iterator[Any]:
+        share, shares = self.shares[loop.number]
+        for size, element in enumerate(islice(elements, share, None, shares), 1):
+            self.sizes[loop.number] = max(self.sizes.get(loop.number, 1), size)
+            yield passed(element)
+
+    def _hand_over(self, slot: Slot, value: Any, loop: Loop) -> Any:
+        self.footprint.read(slot, value)
+        return value if loop.by_reference else self.footprint.use(value)
+
+    def _sequence(self, elements: Iterator[Any], slot: Slot, loop: Loop) -> Iterator[Any]:
+        share, shares = self.shares.get(loop.number, (0, 1))
+        for index, value in islice(enumerate(elements), share, None, shares):
+            self._hand_over(slot.child(index), value, loop)
+            yield (index, value) if loop.view else value
+
+    def _entries(self, source: Any, slot: Slot, loop: Loop, entries: Iterator[Any]) -> Iterator[Any]:
+        footprint = self.footprint
+        share, shares = self.shares.get(loop.number, (0, 1))
+        if footprint.layout.snapshots.dict_order:
+            footprint.reads.setdefault(slot.child(ORDER), True)
+        else:
+            footprint.matching(slot, "all", everything)
+        for key, value in islice(entries, share, None, shares):
+            if loop.view in ("", "keys"):
+                yield key
+                continue
+            if member := footprint.member(source, key, on_the_way=True):
+                self._hand_over(member.child(VALUE), value, loop)
+            else:
+                footprint.use(source)
+            yield value if loop.view == "values" else (key, value)
+
+    def _inputs(self, conditions: Sequence[Condition]) -> list[tuple[int, ...]]:
+        """The atoms that each condition takes, for as many conditions from the first as take only atoms."""
+        found: list[Any] = []
+        for _, inputs in conditions:
+            try:
+                numbers = tuple(map(self.footprint.atoms.number, inputs()))
+            except Exception:
+                break
+            if None in numbers:
+                break
+            found.append(numbers)
+        return found
+
+    def _in_share(self, test: Test, share: int, shares: int) -> Test:
+        atoms = self.footprint.atoms
+        return lambda member: atoms.prints[atoms.known[id(member)]] % shares == share and test(member)
+
+    def _while_unchanged(
+        self, chosen: set[Any], source: Any, size: int, loop: Loop, conditions: Sequence[Condition], inputs: list[Any]
+    ) -> Iterator[Any]:
+        def verify() -> None:
+            if len(source) != size or (any(inputs) and self._inputs(conditions[: len(inputs)]) != inputs):
+                self.footprint.trouble = "a loop changes the set that it runs over, or what its condition reads"
+
+        for member in chosen:
+            yield member
+            if loop.statement:
+                verify()
+        verify()
+
+
+def _conjunction(tests: list[tuple[Callable[..., Any], list[Any]]]) -> Test:
+    def test(member: Any) -> bool | None:
+        try:
+            return all(condition(member, *inputs) for condition, inputs in tests)
+        except Exception:
+            return None
+
+    return test

@@ -1,0 +1,88 @@
+"""The ways in which code can depend on a state. Each keeps its meaning as the layout grows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from polygraph.machines.lowering.layout import Slot
+
+#: A test of one member: True, False, or None where it raises or the member is no atom.
+Test = Callable[[Any], bool | None]
+#: Weighs an undecidable member, so that a count which includes one differs from every count that does not.
+UNDECIDED = 1 << 16
+#: A mask, the pattern sought under it, and what a match adds to the count.
+Term = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A slot and everything under it."""
+
+    slot: Slot
+
+    @property
+    def mask(self) -> int:
+        return self.slot.span
+
+    @property
+    def name(self) -> str:
+        return f"all of {self.slot.name or 'self'}"
+
+
+@dataclass(eq=False)
+class _Tested:
+    slot: Slot
+    test: Test
+    atoms: list[Any]
+    _verdicts: dict[int, bool | None] = field(default_factory=dict)
+
+    def verdict(self, atom: int) -> bool | None:
+        if atom not in self._verdicts:
+            self._verdicts[atom] = self.test(self.atoms[atom])
+        return self._verdicts[atom]
+
+
+@dataclass(eq=False)
+class Matching(_Tested):
+    """The members of a set that pass a test, or make it raise."""
+
+    _mask: int = 0
+    _variants: int = 0
+
+    @property
+    def mask(self) -> int:
+        if self._variants != len(self.slot.variants):
+            self._variants = len(self.slot.variants)
+            for member, atom in self.slot.variants:
+                if self.verdict(atom) is not False:
+                    self._mask |= member.mask
+        return self._mask
+
+    @property
+    def name(self) -> str:
+        return f"some members of {self.slot.name}"
+
+
+@dataclass(eq=False)
+class Count(_Tested):
+    """How many members of a set or dict, or how many of a list's first `length` elements, pass a test."""
+
+    length: int | None = None
+    mask = 0
+
+    def terms(self) -> list[Term]:
+        if self.length is None:
+            places = list(self.slot.variants)
+        else:
+            places = [(slot, value) for slot in map(self.slot.child, range(self.length)) for value in slot.patterns]  # type: ignore[misc]
+        verdicts = ((slot, value, self.verdict(value) if type(value) is int else None) for slot, value in places)
+        return [
+            (s.mask, s.patterns[v], 1 if verdict else UNDECIDED) for s, v, verdict in verdicts if verdict is not False
+        ]
+
+    @property
+    def name(self) -> str:
+        return f"a count over {self.slot.name}"
+
+
+Read = Slot | Whole | Matching | Count

@@ -1,0 +1,135 @@
+"""What a finished search says besides its findings: the notes that keep a verdict from being clean."""
+
+from collections.abc import Iterator
+from types import CodeType
+from typing import Any
+
+from polygraph.core.display import parts, show
+from polygraph.core.evidence import Note, Verdict
+from polygraph.machines.model.source import call_site, first_argument, locate, locate_class
+from polygraph.machines.model.spec import FINDING_KINDS, Spec
+from polygraph.machines.model.step import abandoned_tasks
+from polygraph.machines.search.ledger import Ledger
+from polygraph.machines.search.reference import ReferenceSearch
+
+_INCONCLUSIVE, _UNDERPOWERED = Verdict.INCONCLUSIVE, Verdict.UNDERPOWERED
+
+
+def weak_evidence(ledger: Ledger, *, complete: bool) -> Iterator[Note]:
+    spec = ledger.spec
+    calls = {call.name: call for call in spec.calls}
+    if not any(call.role in FINDING_KINDS for call in spec.calls):
+        message = "The machine has no rules, so only crashes, deadlocks and types were checked."
+        yield Note("no-rules", message, locate_class(spec.cls), "Add an @invariant.", _UNDERPOWERED)
+    faulty = {name for _, name in ledger.suspects}
+    for name, call in calls.items():
+        if call.role == "leads_to":
+            message = f"`{name}` is undecided: this version does not check liveness."
+            yield Note("liveness-undecided", message, locate(call.function), "", _INCONCLUSIVE)
+        if not complete or name in faulty:
+            continue
+        if call.role == "action" and name not in ledger.accepted:
+            message = f"`{name}` is refused in every state, so what it does was never checked."
+            remedy = "Mend its `require`, widen its domain, or remove it."
+            yield Note("never-accepted", message, locate(call.function), remedy, _UNDERPOWERED)
+        elif call.role == "reject_rule" and not ledger.saw_a_refusal:
+            message = f"`{name}` never applied: no action is ever refused."
+            yield Note(
+                "vacuous", message, locate(call.function), "Refuse with `require`, or remove the rule.", _INCONCLUSIVE
+            )
+        elif call.role != "reachable":
+            yield from _vacuous_premises(name, ledger.premises[name])
+
+
+def _vacuous_premises(name: str, premises: dict[tuple[CodeType, int], bool]) -> Iterator[Note]:
+    held: dict[tuple[str, int, int], bool] = {}
+    for (code, offset), ever in premises.items():
+        site = call_site(code, offset)
+        held[site] = ever or held.get(site, False)
+    for site in sorted(site for site, ever in held.items() if not ever):
+        premise, where = first_argument(*site)
+        message = f"`{name}` holds for the wrong reason: its premise `{premise}` is never true."
+        yield Note(
+            "vacuous",
+            message,
+            where,
+            "Check the premise for a typo, or add the action that makes it true.",
+            _INCONCLUSIVE,
+        )
+
+
+def hidden_state(search: ReferenceSearch, changed_globals: list[tuple[Any, str]]) -> Iterator[Note]:
+    """State that the search could not see. Two states that it took for one may differ there."""
+    spec = search.examiner.spec
+    where = locate_class(spec.cls)
+    for path, cls in search.unreadable.items():
+        message = f"`{path}` is a {cls}, whose state cannot be read, so different states may have been taken for one."
+        remedy = f'If other fields determine it, declare `class {spec.cls.__name__}(Machine, ignore=["{path}"])`.'
+        yield Note("unreadable-state", message, where, remedy, _INCONCLUSIVE)
+    for path in sorted(search.examiner.changed_shared):
+        message = f"`{path}` is an object that every instance shares, and an action changed it."
+        yield Note("shared-state", message, where, "Create it in `__init__`, or copy it there.", _INCONCLUSIVE)
+    for owner, name in changed_globals:
+        if _is_state_in_effect(spec, owner, name):
+            message = (
+                f"`{owner.__name__}.{name}` changes but is not part of the state, so its values were not explored."
+            )
+            yield Note("shared-state", message, where, "Make it an instance attribute.", _INCONCLUSIVE)
+    for name in sorted(abandoned_tasks):
+        message = f"An action left the task `{name}` running, and it was cancelled."
+        yield Note("abandoned-task", message, where, "Await it, or make what it does an action.", _INCONCLUSIVE)
+    for path in sorted(search.snapshots.ignored.unmatched):
+        yield Note("ignore-unmatched", f"The ignored path `{path}` is in no state.", where, "Check its spelling.")
+    for name in spec.unresolved:
+        message = f"The annotation of `{name}` cannot be evaluated, so its type was not checked."
+        yield Note("unchecked-annotation", message, locate_class(spec.cls, name), "Import its names at run time.")
+
+
+def _is_state_in_effect(spec: Spec, owner: Any, name: str) -> bool:
+    """A changing global matters if a rule reads it. A log or a counter that nothing consults does not."""
+    pending = [getattr(call.function, "__code__", None) for call in spec.calls if call.role != "action"]
+    if owner in spec.cls.__mro__ and isinstance(vars(owner).get(name), list | dict | set):
+        return True
+    while pending:
+        if isinstance(code := pending.pop(), CodeType):
+            if name in code.co_names:
+                return True
+            pending += code.co_consts
+    return False
+
+
+def _measures(path: str, encoded: Any, depth: int = 0) -> Iterator[tuple[str, float, Any]]:
+    if type(encoded) in (int, float):
+        yield path, abs(encoded), encoded
+        return
+    members = (
+        encoded.get("items") or encoded.get("hex") or encoded.get("value")
+        if isinstance(encoded, dict) and "$" in encoded
+        else encoded
+    )
+    if isinstance(members, list | dict | str):
+        ordinal = isinstance(encoded, dict) and encoded.get("$") in ("datetime", "date", "decimal", "timedelta")
+        yield path, _ordinal(encoded) if ordinal else len(members), encoded
+    if depth < 8 and (inner := parts(encoded)):
+        for selector, item in list(inner[1].items())[:64]:
+            yield from _measures(path + selector, item, depth + 1)
+
+
+def _ordinal(encoded: dict[str, Any]) -> float:
+    if encoded["$"] == "timedelta":
+        return abs(float(encoded["items"][0] * 86_400 + encoded["items"][1]))
+    digits = "".join(c for c in encoded["value"] if c.isdigit())
+    return abs(float(encoded["value"])) if encoded["$"] == "decimal" else float(digits[:14].ljust(14, "0"))
+
+
+def growing_fields(eras: list[list[dict[str, Any]]]) -> list[tuple[str, str]]:
+    """The fields that are larger in each era of the search than in the one before, each with its largest value."""
+    peaks: list[dict[str, tuple[float, Any]]] = []
+    for states in eras:
+        peaks.append(peak := {})
+        for path, size, value in (m for state in states for name, item in state.items() for m in _measures(name, item)):
+            if size > peak.get(path, (-1, None))[0]:
+                peak[path] = size, value
+    sizes = {path: [peak.get(path, (0, None))[0] for peak in peaks] for path in peaks[-1]}
+    growing = [path for path, row in sizes.items() if all(map(float.__lt__, map(float, row), map(float, row[1:])))]
+    return [(path, show(peaks[-1][path][1], 40)) for path in sorted(growing, key=lambda path: -sizes[path][-1])[:3]]

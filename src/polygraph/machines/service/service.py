@@ -1,0 +1,227 @@
+"""The requests that a check makes of a worker. Arguments and results are plain JSON."""
+
+import dis
+from collections import Counter
+from dataclasses import asdict
+from types import CodeType
+from typing import TYPE_CHECKING, Any
+
+from polygraph.core.errors import Refusal
+from polygraph.core.evidence import Finding, Witness
+from polygraph.core.values import canonical, encode
+from polygraph.execution.entropy import entropy
+from polygraph.execution.watchdog import Halt
+from polygraph.machines.model import api
+from polygraph.machines.model.loader import load_module, machines_in
+from polygraph.machines.model.source import first_constant_line, locate, locate_answer, locate_class
+from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
+from polygraph.machines.model.step import construct
+from polygraph.machines.search.examine import Examiner
+from polygraph.machines.search.horizon import Horizon
+from polygraph.machines.search.ledger import Ledger
+from polygraph.machines.search.recheck import UnfaithfulCopy, fresh_row, recheck, sample_states
+from polygraph.machines.search.reference import ReferenceSearch
+from polygraph.machines.search.worlds import Diverged, calm_the_collector
+from polygraph.machines.service.observations import growing_fields, hidden_state, weak_evidence
+from polygraph.machines.service.witness import Teller
+from polygraph.machines.state.ambient import Ambient, Globals
+from polygraph.machines.state.snapshot import Key, Snapshots
+
+if TYPE_CHECKING:
+    from polygraph.machines.service.tables import TableService
+
+_FIRST_RECHECK = 512
+#: Each death costs a new worker and a new search, so an action that keeps causing them is given up.
+_MOST_DEATHS = 4
+
+
+def _label(call: Call) -> str:
+    return canonical([call.name, call.encoded_args])
+
+
+class MachineService:
+    spec: Spec
+    search: ReferenceSearch
+
+    def open(self, file: str, name: str | None, settings: dict[str, str], order: list[str] | None) -> dict[str, Any]:
+        """Load the machine named, or the file's first. `order` is how another worker numbered its calls."""
+        entropy.install()
+        self._module = load_module(file, settings)
+        self._names = list(machines := machines_in(self._module, name))
+        try:
+            self.spec = Spec(machines[self._names[0]])
+            # Whatever the first construction creates once and for all, such as a singleton, is then ambient.
+            construct(self.spec)
+        except Refusal as refusal:  # of this machine alone: the file's others can still be checked
+            return {"machines": self._names, "refusal": refusal.parts}
+        self.snapshots = Snapshots(Ambient(), self.spec.ignore, self.spec.dict_order)
+        self._globals = Globals()
+        calm_the_collector()
+        self.arrange(order)
+        return self._description()
+
+    def arrange(self, order: list[str] | None) -> None:
+        """A domain made from a set comes in another order under another hash seed."""
+        waiting: dict[str, list[Call]] = {}
+        for call in self.spec.calls if order else ():
+            waiting.setdefault(_label(call), []).append(call)
+        if order and sorted(order) == sorted(label for label, calls in waiting.items() for _ in calls):
+            self.spec.arrange([waiting[label].pop(0) for label in order])
+        self._examiner = Examiner(self.spec, self.snapshots, Ledger(self.spec))
+        self._teller = Teller(self._examiner)
+
+    def _description(self) -> dict[str, Any]:
+        calls = {call.name: call for call in self.spec.calls}
+        return {
+            "machines": self._names,
+            "refusal": None,
+            "constants_line": first_constant_line(self._module.__file__ or "") or locate_class(self.spec.cls).line,
+            "labels": list(map(_label, self.spec.calls)),
+            "moves": len(self.spec.moves),
+            "roles": {name: call.role for name, call in calls.items()},
+            "locations": {name: locate(call.function) for name, call in calls.items()}
+            | {"": locate_class(self.spec.cls)},
+            "domains": {
+                name: {key: list(map(encode, values)) for key, values in domains.items()}
+                for name, domains in self.spec.domains.items()
+            },
+            "constants": {name: encode(value) for name, value in api.constants.items()},
+            "ignore": self.spec.ignore,
+            "dict_order": self.spec.dict_order,
+        }
+
+    def begin(self, horizon: dict[str, Any], fatal: list[tuple[int, int, str]], profile: bool, copying: bool) -> None:
+        """`fatal` lists the state, call and kind of finding of each call that killed an earlier worker."""
+        examiner = Examiner(self.spec, self.snapshots, Ledger(self.spec, horizon["max_depth"]))
+        self._deadly = Counter[str]()
+        for state, call, kind in fatal:
+            examiner.fatal.setdefault(state, {})[call] = kind
+            name = self.spec.calls[call].name
+            self._deadly[name] += 1
+            if kind == "hang" or self._deadly[name] >= _MOST_DEATHS:
+                examiner.last_chance[name] = state
+        examiner.seconds = {} if profile else None
+        self.search = ReferenceSearch(examiner, Horizon(**horizon), copying=copying)
+        self.ledger = self.search.ledger
+        self._rechecked = 0
+
+    def explore(self, states: int | None, transitions: int | None, rechecking: bool) -> dict[str, Any]:
+        """Search on, until either count is passed. `end` is "unfaithful" if it must begin again without copies."""
+        search, tally = self.search, self.search.tally
+        try:
+            while True:
+                search.run(min(max(4 * search.expanded, _FIRST_RECHECK), states or 2**62), transitions or 2**62)
+                if rechecking and tally.end not in ("interrupted", "timeout", "memory"):
+                    self._rechecked += recheck(search, globals_change=bool(self._globals.changed()))
+                if tally.end or search.expanded == states or tally.transitions >= (transitions or 2**62):
+                    break
+        except UnfaithfulCopy:
+            tally.end = "unfaithful"
+        except Halt as halt:
+            tally.end = halt.args[0]
+        return asdict(tally) | {
+            "expanded": search.expanded,
+            "replayed": search.replayed,
+            "rechecked": self._rechecked,
+            "repeats": search.examiner.repeats,
+            "steady": all(kind != "nondeterminism" for kind, _ in search.ledger.suspects),
+        }
+
+    def prints(self, count: int) -> list[int]:
+        return self.search.prints[:count].tolist()
+
+    def paths(self, states: list[int]) -> list[list[int]]:
+        return list(map(self.search.path_to, states))
+
+    def sample(self, most: int | None) -> list[list[int]]:
+        return self.paths(sample_states(self.search, most))
+
+    def survey(self, paths: list[list[int]], spared: list[str]) -> list[dict[int, int]]:
+        """For each path, by replay: a hash of where it leads (under -1), and of what each call does there."""
+        rows = []
+        for path in paths:
+            replays = self._teller.worlds.by_replay(path)
+            try:
+                key = self.snapshots.identity(replays()[0])
+                row = fresh_row(self._examiner, set(spared), -1, key, replays)
+            except Diverged:
+                rows.append({-1: 0})
+                continue
+            fingerprint = self.snapshots.fingerprint
+            prints = {n: len(e) if isinstance(e, str) else hash((fingerprint(e[0]), e[1])) for n, e in row.items()}
+            rows.append(prints | {-1: fingerprint(key)})
+        return rows
+
+    def outcome(self, complete: bool) -> dict[str, Any]:
+        """What the search that ran last has to report."""
+        ledger, changed = self.ledger, self._globals.changed()
+        complete = complete and not ledger.abandoned & {move.name for move in self.spec.moves}
+        unreached = {goal.name: goal for goal in reversed(self.spec.with_role("reachable")) if not ledger.decided(goal)}
+        landmarks = [(state, call) for call, state in self.search.landmarks.items() if call < len(self.spec.moves)]
+        return {
+            "complete": complete,
+            "suspects": [(kind, name, *asdict(suspect).values()) for (kind, name), suspect in ledger.suspects.items()],
+            "unreached": [self._unreached(goal) for goal in unreached.values()],
+            "notes": [*weak_evidence(ledger, complete=complete), *hidden_state(self.search, changed)],
+            "globals": [f"{owner.__name__}.{name}" for owner, name in changed],
+            "others": [[*self.search.path_to(state), call] for state, call in landmarks[:200]] if changed else [],
+            "spared": sorted(ledger.abandoned | set(ledger.hangs) | set(self._deadly)),
+            "hashes": self._may_depend_on_hashes(),
+            "seconds": self.search.examiner.seconds or {},
+        }
+
+    def _unreached(self, goal: Call) -> Finding:
+        witness = Witness(self._teller.fields(construct(self.spec)))
+        message = f"{goal} is true in no reachable state"
+        return Finding("", FINDING_KINDS[goal.role], goal.name, message, locate_answer(goal.function), witness)
+
+    def _may_depend_on_hashes(self) -> bool:
+        atoms = self.snapshots.atoms.values
+        for kind, _, members in self.snapshots.nodes.listed:
+            if not kind.ordered and len(members) > 1 and any(m < 0 or type(atoms[m]) is not int for m in members):
+                return True
+        values = [value for owner in (self._module, *self.spec.cls.__mro__[:-2]) for value in vars(owner).values()]
+        values += [getattr(value, "__code__", None) for value in values]
+        for value in values:
+            if isinstance(value, set | frozenset) and any(type(member) is not int for member in value):
+                return True
+            if isinstance(value, CodeType):
+                if {"set", "frozenset", "hash"} & set(value.co_names) or dis.opmap["BUILD_SET"] in value.co_code[::2]:
+                    return True
+                values += value.co_consts
+        return any(type(atom) is frozenset and len(atom) > 1 for atom in atoms)
+
+    def growth(self, eras: list[list[int]], lowered: bool) -> list[tuple[str, str]]:
+        """`eras` holds numbers of states or, if `lowered`, their bits."""
+
+        def fields(state: int) -> dict[str, Any]:
+            if lowered:
+                key: Key = self._tables.tabulator.layout.decode(state)[0]
+                return self._teller.fields(self._tables.tabulator.world(key)[0])
+            return self._teller.fields(self.search.source(state)()[0])
+
+        try:
+            return growing_fields([list(map(fields, era)) for era in eras])
+        except Diverged:
+            return []
+
+    def tell(self, path: list[int], rule: int | None) -> dict[str, Any]:
+        told = self._teller.tell(path, rule)
+        return {"witness": told.witness, "prints": told.prints}
+
+    def confirm(self, kind: str, name: str, path: list[int]) -> Finding | str:
+        return self._teller.confirm(kind, name, path)
+
+    def vary(self, path: list[int], rule: int | None, others: list[list[int]]) -> dict[str, Any] | None:
+        varied = self._teller.vary(path, rule, others)
+        return varied and {"runs": [{"witness": t.witness, "prints": t.prints} for t in varied[:2]], "cause": varied[2]}
+
+    def tables(self, request: str, arguments: dict[str, Any]) -> Any:
+        """A request of the table engine. Most checks make none, and never import it."""
+        from polygraph.machines.service.tables import TableService
+
+        if request == "lower":
+            self._tables: TableService = TableService(self.search)
+        elif request == "adopt":
+            self.ledger = self._tables.tabulator.ledger
+        return self._tables.answer(request, arguments)

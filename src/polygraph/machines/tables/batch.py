@@ -1,0 +1,99 @@
+"""A run of states on its way through one set of trees, with room for all that the kernel makes of them."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from polygraph.machines.lowering.tabulator import Miss
+from polygraph.machines.tables import kernel
+from polygraph.machines.tables.forest import Forest
+from polygraph.machines.tables.words import Words, from_words, zeros
+
+_BLOCK, _BLOCKS = 256, 128
+_MOST_MISSES = 256
+#: Bounds the words in a block's successors, should every move be accepted.
+_BLOCK_WORDS = 1 << 16
+
+
+class Batch:
+    """Blocks are the same for any number of threads, so results are too."""
+
+    def __init__(self, forest: Forest, trees: list[int], threads: int, *, moves: bool) -> None:
+        self.forest = forest
+        self.trees = trees
+        self.threads = threads
+        self.partitions = threads if moves else 1
+        self.block = max(1, min(_BLOCK, _BLOCK_WORDS // max(len(trees), 1)))
+        self.capacity = self.block * _BLOCKS
+        self.room = self.block * len(trees) if moves else 0
+        self.summary = np.zeros((_BLOCKS, kernel.SUMMARY + self.partitions), np.int64)
+        self.new_flags = zeros(_BLOCKS * self.room, np.uint8)
+        self._tallies = np.zeros(self.capacity, np.int64)
+        self._misses = zeros(_BLOCKS * _MOST_MISSES * kernel.MISS)
+        self._origins = zeros(_BLOCKS * self.room, np.uint32)
+        self._picks = zeros(_BLOCKS * self.room * self.partitions, np.uint32)
+        self._successors = zeros(0)
+        self._scratch = [
+            tuple(map(zeros, (_BLOCK + 1, self.block * len(trees) + 1, _BLOCK, 256))) for _ in range(threads)
+        ]
+        self.count = self.blocks = 0
+
+    @property
+    def arrays(self) -> tuple[Words, ...]:
+        return self.summary.ravel(), self._tallies, self._misses, self._successors, self._origins, self._picks
+
+    @property
+    def tallies(self) -> Words:
+        return self._tallies[: self.count]
+
+    @property
+    def pending(self) -> bool:
+        return bool(self.summary[: self.blocks, kernel.PENDING].any())
+
+    def begin(self, count: int) -> None:
+        self.count, self.blocks = count, -(-count // self.block)
+        self.summary[:] = 0
+        self.summary[: self.blocks, kernel.PENDING] = bool(self.trees)
+        self._tallies[:count] = 0
+
+    def prepare(self) -> None:
+        """Call before each round of `walk`, since the trees may have changed."""
+        if len(self._successors) != _BLOCKS * self.room * self.forest.size:
+            self._successors = zeros(_BLOCKS * self.room * self.forest.size)
+            self.begin(self.count)
+        self._roots = self.forest.roots[self.trees]
+
+    def walk(self, states: Words, thread: int, threads: int) -> None:
+        forest = self.forest
+        shape = (thread, threads, self.block, self.room, _MOST_MISSES, self.partitions)
+        scratch = self._scratch[thread]
+        kernel.expand(
+            forest.width, forest.tables, forest.edge_shift, self._roots, states.ravel(), self.arrays, scratch, shape
+        )
+
+    def misses(self, states: Words, first: int) -> list[Miss]:
+        """Each missing edge once, with the first state that lacks it. `first` is the number of `states[0]`."""
+        counts = self.summary[: self.blocks, kernel.MISSES]
+        if not counts.any():
+            return []
+        # A full block has left some out, and a later block must not claim those as its own.
+        if (full := np.flatnonzero(counts == _MOST_MISSES)).size:
+            counts = counts[: full[0] + 1]
+        rows = self._misses.reshape(_BLOCKS, _MOST_MISSES, kernel.MISS)[: len(counts), : counts.max()]
+        found = rows[np.arange(counts.max()) < counts[:, None]]
+        found = found[np.unique(found[:, kernel.MISS_KEY], return_index=True)[1]]
+        return [
+            (first + state, bits, self.trees[tree], node)
+            for (state, tree, node, _), bits in zip(
+                found.tolist(), from_words(states[found[:, kernel.MISS_STATE]]), strict=True
+            )
+        ]
+
+    def edges(self) -> Iterator[tuple[int, int, int]]:
+        """State, tree and successor, for each move that changes its state."""
+        successors = self._successors.reshape(-1, self.forest.size)
+        for number in range(self.blocks):
+            span = slice(number * self.room, number * self.room + self.summary[number, kernel.SUCCESSORS])
+            for origin, bits in zip(self._origins[span].tolist(), from_words(successors[span]), strict=True):
+                tree, place = divmod(origin, 1 << kernel.ORIGIN_SHIFT)
+                yield number * self.block + place, self.trees[tree], bits

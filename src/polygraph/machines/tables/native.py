@@ -1,0 +1,55 @@
+"""How the kernel is compiled and cached, and the few machine instructions that numba does not offer."""
+
+import os
+import tempfile
+from typing import Any
+
+import numba
+import platformdirs
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic as _untyped_intrinsic
+
+
+def _cache_folder() -> str:
+    """Outside the installation, which may be read-only. With nowhere to write, the kernel is compiled each time."""
+    folder = os.environ.get("NUMBA_CACHE_DIR") or str(platformdirs.user_cache_path("polygraph") / "kernel")
+    try:
+        os.makedirs(folder, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return ""
+    return folder
+
+
+numba.config.CACHE_DIR = _cache_folder()
+kernel: Any = numba.njit(nogil=True, cache=bool(numba.config.CACHE_DIR), error_model="numpy", no_cfunc_wrapper=True)
+inline: Any = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_intrinsic: Any = _untyped_intrinsic
+
+
+def _raw(_typing: Any, array: Any) -> Any:
+    """A pointer to an array's data. Indexing it costs no test for a negative index."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), generate
+
+
+def _prefetch(_typing: Any, pointer: Any, offset: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        number = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
+        builder.call(function, [address, number(1), number(3), number(1)])
+
+    return types.void(pointer, types.int64), generate
+
+
+def _popcount(_typing: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _context, builder, _signature, args: builder.ctpop(args[0])
+
+
+raw, prefetch, popcount = map(_intrinsic, (_raw, _prefetch, _popcount))

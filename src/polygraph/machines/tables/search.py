@@ -1,0 +1,183 @@
+"""The table engine's breadth-first search. It numbers states exactly as the reference engine does."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
+
+import numpy as np
+
+from polygraph.machines.lowering.tabulator import Miss
+from polygraph.machines.lowering.validate import Claim
+from polygraph.machines.search.horizon import Horizon, Tally
+from polygraph.machines.tables import kernel
+from polygraph.machines.tables.batch import Batch
+from polygraph.machines.tables.forest import Forest
+from polygraph.machines.tables.store import Store
+from polygraph.machines.tables.words import Words, from_words
+
+#: Below this many states, waking threads costs more than they save.
+_WORTH_THREADS = 1024
+
+
+class Oracle(Protocol):
+    """The search's access to the user's code."""
+
+    #: Trees of rules that are decided.
+    retired: set[int]
+    found: bool
+    failed_past_depth: bool
+
+    def fill(self, level: int, misses: list[Miss]) -> dict[str, Any]:
+        """Additions to the trees."""
+
+    def stuck(self, level: int, state: int, bits: int) -> None: ...
+
+    def checkpoint(self, search: "TableSearch", bytes_needed: int) -> None:
+        """Raises to end the search."""
+
+
+class TableSearch:
+    def __init__(self, oracle: Oracle, horizon: Horizon, roles: list[str], first: int, threads: int) -> None:
+        self.oracle = oracle
+        self.horizon = horizon
+        self.tally = Tally()
+        self.levels = [0]
+        self.expanded = 0
+        self._roles = roles
+        self._first = first
+        self._threads = threads
+        self._pool = ThreadPoolExecutor(max(threads - 1, 1))
+        self.forest = Forest(len(roles))
+        self._moves = Batch(self.forest, self._trees("action"), threads, moves=True)
+        self._terminals = Batch(self.forest, self._trees("terminal"), threads, moves=False)
+        self._rules = Batch(self.forest, [], threads, moves=False)
+        self._deadlocked = False
+        self.store = Store(first, -(-first.bit_length() // 64), threads)
+
+    @property
+    def in_hand(self) -> int:
+        """How many states are being expanded."""
+        return self._moves.count
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+    def _trees(self, *roles: str) -> list[int]:
+        return [tree for tree, role in enumerate(self._roles) if role in roles and tree not in self.oracle.retired]
+
+    def _parallel(self, work: Callable[[int], object], count: int) -> None:
+        if self._moves.count < _WORTH_THREADS:
+            for number in range(count):
+                work(number)
+            return
+        others = [self._pool.submit(work, number) for number in range(1, count)]
+        try:
+            work(0)
+        finally:
+            for other in others:
+                other.result()
+
+    def run(self) -> None:
+        """Search to an end. If the oracle raises, the tally still says how far it got."""
+        unplanted = [tree for tree, role in enumerate(self._roles) if role != "terminal"]
+        self._fill(0, [(0, self._first, tree, 0) for tree in unplanted])
+        end = ""
+        while not end:
+            level, last = len(self.levels) - 1, self.store.count
+            self._use_rules("invariant", "reachable", "step_rule", "reject_rule")
+            overflowed = False
+            for first, count in self._runs(self.expanded, last):
+                overflowed |= self._expand(level, first, count, last)
+            end = self.horizon.after_level(
+                level,
+                self.store.count,
+                grew=self.store.count > last,
+                overflowed=overflowed or self.oracle.failed_past_depth,
+                found=self.oracle.found,
+            )
+        self._use_rules("invariant", "reachable")
+        for first, count in self._runs(self.expanded, self.store.count):
+            self._walk([self._rules], level + 1, first, count)
+            self.oracle.checkpoint(self, 0)
+        self.tally.end = end
+
+    def _use_rules(self, *roles: str) -> None:
+        if (trees := self._trees(*roles)) != self._rules.trees:
+            self._rules = Batch(self.forest, trees, self._threads, moves=False)
+
+    def _runs(self, first: int, last: int) -> Iterator[tuple[int, int]]:
+        most = min(batch.capacity for batch in (self._moves, self._rules, self._terminals))
+        return ((at, min(most, last - at)) for at in range(first, last, most))
+
+    def _fill(self, level: int, misses: list[Miss]) -> None:
+        self.forest.add(self.oracle.fill(level, sorted(misses)))
+        if self.forest.size > self.store.size:
+            self.store.widen(self.forest.size)
+
+    def _walk(self, batches: list[Batch], level: int, first: int, count: int, chosen: Any = None) -> None:
+        """Walk `count` states from `first`, or the `chosen` ones, filling the tables until nothing is missing."""
+        for batch in batches:
+            batch.begin(count)
+        while True:
+            states = self.store.states[slice(first, first + count) if chosen is None else chosen]
+            for batch in batches:
+                batch.prepare()
+            pending = [batch for batch in batches if batch.pending]
+
+            def walk(thread: int, pending: list[Batch] = pending, states: Words = states) -> None:
+                for batch in pending:
+                    batch.walk(states, thread, self._threads)
+
+            self._parallel(walk, self._threads)
+            misses = [miss for batch in pending for miss in batch.misses(states, first)]
+            if not misses:
+                return
+            self._fill(level, misses if chosen is None else [(int(chosen[m[0]]), *m[1:]) for m in misses])
+            self.oracle.checkpoint(self, 0)
+
+    def _expand(self, level: int, first: int, count: int, level_end: int) -> bool:
+        store, moves, tally = self.store, self._moves, self.tally
+        self._walk([moves, self._rules], level, first, count)
+        self.oracle.checkpoint(self, store.bytes_needed(moves))
+        overflowed = store.absorb(moves, first, self.horizon.room(level, store.count), self._parallel)
+        if store.count > level_end and self.levels[-1] != level_end:
+            self.levels.append(level_end)
+        self.expanded = first + count
+        tally.states, tally.depth = store.count, len(self.levels) - 1
+        tally.transitions += int((moves.tallies % kernel.STOPPED_WEIGHT).sum())
+        if not self._deadlocked and not moves.tallies.all():
+            stuck = first + np.flatnonzero(moves.tallies == 0)
+            self._walk([self._terminals], level, 0, len(stuck), stuck)
+            for state in stuck[self._terminals.tallies == 0][:1].tolist():
+                self._deadlocked = True
+                self.oracle.stuck(level, state, self.bits_of([state])[0])
+        return overflowed
+
+    def bits_of(self, states: Sequence[int]) -> list[int]:
+        return from_words(self.store.states[np.array(states, np.int64)])
+
+    def level_of(self, state: int) -> int:
+        return bisect_right(self.levels, state) - 1
+
+    def claims(self, states: Sequence[int]) -> list[Claim]:
+        """What the tables say of states that have been expanded."""
+        claims: list[Claim] = []
+        batch = Batch(self.forest, self._moves.trees, 1, moves=True)
+        for at in range(0, len(states), batch.capacity):
+            chosen = states[at : at + batch.capacity]
+            batch.begin(len(chosen))
+            batch.prepare()
+            batch.walk(self.store.states[np.array(chosen, np.int64)], 0, 1)
+            accepted = (batch.tallies % kernel.STOPPED_WEIGHT).tolist()
+            claims += [
+                (s, self.level_of(s), b, n, []) for s, b, n in zip(chosen, self.bits_of(chosen), accepted, strict=True)
+            ]
+            for state, move, successor in batch.edges():
+                claims[at + state][4].append((move, successor))
+        return claims
+
+    def path_to(self, state: int) -> list[int]:
+        line = self.store.lineage(state)
+        steps = zip(self.claims(line[:-1]), self.bits_of(line[1:]), strict=True)
+        return [next(move for move, successor in claim[4] if successor == bits) for claim, bits in steps]

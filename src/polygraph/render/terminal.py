@@ -1,0 +1,161 @@
+"""The report as text. Each line is a list of pieces, and each piece has a style that only a terminal gets."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from polygraph.core.display import changes, plural, show, show_call
+from polygraph.core.evidence import Finding, Location, Note, Report, Subject, Verdict, WitnessStep
+from polygraph.core.resources import show_size
+
+Line = list[tuple[str, str]]
+_STYLES = {Verdict.CLEAN: "bold green", Verdict.INCONCLUSIVE: "bold yellow", Verdict.UNDERPOWERED: "bold yellow"}
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_MOST_CHANGES, _MOST_STEPS, _MOST_VALUES, _WIDEST_CALL = 12, 200, 6, 36
+
+
+def plain_text(report: Report) -> str:
+    return "".join("".join(_inert(text) for text, _ in line).rstrip() + "\n" for line in _report(report))
+
+
+def print_in_colour(report: Report) -> None:
+    if os.environ.get("NO_COLOR"):
+        print(plain_text(report), end="")
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(soft_wrap=True)
+    for line in _report(report):
+        console.print(Text.assemble(*((_inert(text), style) for text, style in line)))
+
+
+def _inert(text: str) -> str:
+    """The user's text must not move the cursor or forge a line."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _verdict(verdict: Verdict) -> tuple[str, str]:
+    return str(verdict), _STYLES.get(verdict, "bold red")
+
+
+def _report(report: Report) -> Iterator[Line]:
+    for at, subject in enumerate(report.subjects):
+        yield from [[]] * bool(at)
+        yield from _subject(subject)
+    for note in report.notes:
+        yield from [[]] * bool(report.subjects)
+        yield from _note(note, "")
+    if len(report.subjects) > 1:
+        verdicts = [subject.verdict for subject in report.subjects]
+        counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in Verdict if verdict in verdicts)
+        yield from ([], [_verdict(report.verdict), (f": {plural(len(verdicts), 'machine')} ({counts})", "")])
+
+
+def _subject(subject: Subject) -> Iterator[Line]:
+    yield [(subject.name, "bold"), (": ", ""), _verdict(subject.verdict)]
+    for finding in subject.findings:
+        yield from ([], *_finding(finding))
+    for note in subject.notes:
+        yield from ([], *_note(note, "  "))
+    if "rules" in subject.scope:
+        yield []
+        yield from ([(f"  {label:<10}", "dim"), (text, "")] for label, text in _scope(subject) if text)
+    if subject.profile:
+        yield from ([], [("  Profile, costliest first", "bold")])
+        width = max(len(row["name"]) for row in subject.profile)
+        for row in subject.profile[:10]:
+            runs = f"{plural(row['executions'], 'execution'):>20}" if "executions" in row else ""
+            reads = ", ".join(row.get("reads", ())[:5]) + (", ..." if len(row.get("reads", ())) > 5 else "")
+            yield [
+                (f"    {row['name']:<{width}}{runs}{row['seconds']:>9.3f} s", ""),
+                (reads and f"  reads {reads}", "dim"),
+            ]
+
+
+def _note(note: Note, indent: str) -> Iterator[Line]:
+    label = ("note", "bold") if note.verdict is Verdict.CLEAN else _verdict(note.verdict)
+    where = f"{note.location}: " if note.location.file and not note.location.source else ""
+    yield [(indent, ""), label, (f" [{note.code}] ", "dim"), (where + note.message, "")]
+    yield from _source(note.location, indent + "  ") if note.location.source else ()
+    yield from [[(f"{indent}  {note.remedy}", "")]] * bool(note.remedy)
+
+
+def _source(location: Location, indent: str) -> Iterator[Line]:
+    if location.file:
+        yield [(f"{indent}{location}", "cyan"), (f"  {location.source}", "")]
+
+
+def _finding(finding: Finding) -> Iterator[Line]:
+    witness = finding.witness
+    name = "" if finding.name == finding.kind else f" {finding.name}"
+    length = f", after {plural(len(witness.steps), 'step')}" if witness.steps else ""
+    yield [(f"  {finding.kind}{name}", "bold red"), (length, ""), (f"  [{finding.id}]", "dim")]
+    calls = [show_call(step.action, step.args) for step in witness.steps]
+    width = min(max(map(len, ["start", *calls])), _WIDEST_CALL)
+    start = [f"{field}={show(value, 100)}" for field, value in witness.initial.items()]
+    yield from _row("", "start", [", ".join(start)] if len(", ".join(start)) < 90 else start, width)
+    states = [witness.initial, *(step.state for step in witness.steps)]
+    hidden = range(_MOST_STEPS // 2, len(calls) - _MOST_STEPS // 2)
+    for at, (call, step) in enumerate(zip(calls, witness.steps, strict=True)):
+        if at not in hidden:
+            yield from _row(f"{at + 1}.", call, _effect(states[at], step), width)
+        elif at == hidden[0]:
+            yield [(f"        ... {plural(len(hidden), 'step')} more; --json lists them all", "dim")]
+    if witness.other:
+        before = states[-2] if witness.steps else witness.initial
+        yield from _row("or", calls[-1] if calls else "start", _effect(before, witness.other), width)
+    yield [(f"    {finding.message}", "red")]
+    yield from _source(finding.location, "    ")
+
+
+def _effect(before: dict[str, Any], step: WitnessStep) -> list[str]:
+    lines = changes(before, step.state)
+    lines += [f"emits {show_call(effect['kind'], effect['data'])}" for effect in step.effects]
+    if step.outcome != "accepted":
+        lines.append(f"refused: {step.detail}".removesuffix(": ") if step.outcome == "refused" else step.detail)
+    return lines or ["(no visible change)"]
+
+
+def _row(number: str, call: str, lines: list[str], width: int) -> Iterator[Line]:
+    if len(lines) > _MOST_CHANGES:
+        lines = [*lines[: _MOST_CHANGES - 2], f"... {len(lines) - _MOST_CHANGES + 1} more", lines[-1]]
+    for at, text in enumerate([""] * (len(call) > width) + (lines or [""])):
+        head = [(f"  {number:>5} ", "dim"), (f"{call:<{width}}", "bold")] if not at else [(" " * (8 + width), "")]
+        yield [*head, (f"  {text}", "")]
+
+
+def _values(values: list[Any]) -> str:
+    if (
+        len(values) > 3
+        and all(type(v) is int for v in values)
+        and values == list(range(values[0], values[0] + len(values)))
+    ):
+        return f"{values[0]}..{values[-1]}"
+    more = f", ... ({len(values):,} values)" if len(values) > _MOST_VALUES else ""
+    return "{" + ", ".join(show(value, 30) for value in values[:_MOST_VALUES]) + more + "}"
+
+
+def _scope(subject: Subject) -> Iterator[tuple[str, str]]:
+    stats, scope = subject.stats, subject.scope
+    size = f"{plural(stats['states'], 'state')}, {plural(stats['transitions'], 'transition')}, depth {stats['depth']}"
+    yield "searched", f"{size}: {'complete' if stats['complete'] else 'incomplete'}, in {stats['seconds']:.1f} s"
+    for status in ("holds", "vacuous", "undecided"):
+        yield status, ", ".join(rule["name"] for rule in scope["rules"] if rule["status"] == status)
+    owners: dict[str, list[str]] = {}
+    for name, domains in scope["domains"].items():
+        owners.setdefault(", ".join(f"{key} in {_values(values)}" for key, values in domains.items()), []).append(name)
+    for at, (domains, names) in enumerate(owners.items()):
+        yield "" if at else "domains", f"{', '.join(names)}: {domains}"
+    yield "constants", ", ".join(f"{name}={show(value)}" for name, value in scope["constants"].items())
+    yield "ignored", ", ".join([*scope["ignore"], *["the order of keys"] * (not scope["dict_order"])])
+    bounds = scope["bounds"]
+    limits = [f"{bounds['timeout']:g} s", show_size(bounds["max_memory"])]
+    limits += [plural(bounds["max_states"], "state")] if bounds["max_states"] else []
+    limits += [f"depth {bounds['max_depth']}"] if bounds["max_depth"] is not None else []
+    yield "bounds", ", ".join(limits) + ("; none was reached" if stats["complete"] else "")
+    if stats["engine"] == "tables":
+        yield "engine", f"tables, with {stats['validation']} validation ({plural(stats['validated'], 'state')})"
+    else:
+        yield "engine", "reference: every step ran on real objects"
