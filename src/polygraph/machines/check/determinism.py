@@ -11,7 +11,7 @@ from polygraph.machines.check.explore import Exploration
 
 #: Two seeds put two strings in the same order half of the time, so code that uses sets is tried under more.
 MORE_SEEDS = (2, 3, 4, 5)
-_SURVEYED_STATES = 64
+_SURVEYED_STATES = 24
 
 
 @dataclass

@@ -102,13 +102,35 @@ class _Rewriter(ast.NodeTransformer):
         nodes = list(ast.walk(definition))
         self.globals = function.__globals__
         self.outer_names = {name for n in nodes if isinstance(n, ast.Global | ast.Nonlocal) for name in n.names}
-        self.variables = names_in(definition, context=ast.Store) | {n.arg for n in nodes if isinstance(n, ast.arg)}
-        self.bound = self.variables | set(function.__code__.co_freevars) | {getattr(n, "name", "") for n in nodes[1:]}
+        self.bound = names_in(definition, context=ast.Store) | {n.arg for n in nodes if isinstance(n, ast.arg)}
+        self.bound |= set(function.__code__.co_freevars) | {getattr(n, "name", "") for n in nodes[1:]}
         # Only a plain function returns straight to lowered code.
         suspends = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
         self.returns_reference = isinstance(definition, ast.FunctionDef) and not suspends
         self.rebinds_unseen = bool(self.outer_names) or any(isinstance(n, ast.NamedExpr) for n in nodes)
         self.shared_loops: list[int] = []
+        self.variables = {n.arg for n in ast.walk(definition.args) if isinstance(n, ast.arg)}
+        self._spread_references(nodes)
+
+    def _spread_references(self, nodes: list[ast.AST]) -> None:
+        """Finds the variables that may hold a reference. Code that involves none is left as it is."""
+        flows: list[tuple[ast.expr, ast.expr]] = []
+        for node in nodes:
+            if isinstance(node, ast.For | ast.comprehension):
+                flows.append((node.target, node.iter))
+            elif isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
+                targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+                flows += [(target, node.value) for target in targets if isinstance(target, ast.Name)]
+        while more := names_in(*(target for target, value in flows if self.may_refer(value))) - self.variables:
+            self.variables |= more
+
+    def may_refer(self, node: ast.AST) -> bool:
+        if isinstance(node, ast.Attribute | ast.Subscript):
+            return self.may_refer(node.value)
+        if isinstance(node, ast.Call):
+            operands = (node.func, *node.args, *(keyword.value for keyword in node.keywords))
+            return _is_bare_super(node) or any(map(self.may_refer, operands))
+        return isinstance(node, ast.Name) and node.id in self.variables
 
     def is_builtin(self, node: ast.AST, names: tuple[str, ...]) -> bool:
         name = getattr(node, "id", "")
@@ -122,6 +144,8 @@ class _Rewriter(ast.NodeTransformer):
     def reference(self, node: Any) -> Any:
         if isinstance(node, ast.Name):
             return node
+        if not self.may_refer(node):
+            return self.visit(node)
         if isinstance(node, ast.Attribute):
             return _tell("attribute", self.reference(node.value), node.attr, like=node)
         if isinstance(node, ast.Subscript) and not any(isinstance(n, ast.Slice) for n in ast.walk(node.slice)):
@@ -135,13 +159,11 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.BoolOp):
             node.values = [self.test(value) for value in node.values]
             return node
-        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript | ast.Call):
+        if self.may_refer(node):
             return _tell("truth", self.reference(node), like=node)
         return self.visit(node)
 
     def _call(self, node: ast.Call) -> ast.Call:
-        if len(node.args) == 1 and isinstance(node.args[0], ast.GeneratorExp | ast.ListComp):
-            self._note_consumer(node, node.args[0])
         if isinstance(node.func, ast.Attribute):
             owner = node.func.value if _is_bare_super(node.func.value) else self.reference(node.func.value)
             function = _tell("method", owner, node.func.attr, like=node.func)
@@ -170,12 +192,16 @@ class _Rewriter(ast.NodeTransformer):
         return _tell("use", node, like=node) if isinstance(node.ctx, ast.Load) and node.id in self.variables else node
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
+        if not self.may_refer(node):
+            return self.generic_visit(node)
         if isinstance(node.ctx, ast.Load):
             return _tell("use", self.reference(node), like=node)
         node.value = _tell("attributes", self.reference(node.value), like=node)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
+        if not self.may_refer(node):
+            return self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load):
             node.value, node.slice = _tell("items", self.reference(node.value), like=node), self.visit(node.slice)
             return node
@@ -184,11 +210,15 @@ class _Rewriter(ast.NodeTransformer):
         return _tell("use", self.reference(node), like=node)
 
     def visit_Call(self, node: ast.Call) -> Any:
+        if not self.may_refer(node):
+            if len(node.args) == 1 and isinstance(node.args[0], ast.GeneratorExp | ast.ListComp):
+                self._note_consumer(node, node.args[0])
+            return self.generic_visit(node)
         return _tell("use_super", node) if _is_bare_super(node) else _tell("use", self._call(node), like=node)
 
     def visit_Compare(self, node: ast.Compare) -> Any:
         operator, right = node.ops[0], node.comparators[0]
-        if len(node.ops) == 1 and isinstance(operator, ast.In | ast.NotIn):
+        if len(node.ops) == 1 and isinstance(operator, ast.In | ast.NotIn) and self.may_refer(right):
             contains = _tell("contains", self.visit(node.left), self.reference(right), like=node)
             return contains if isinstance(operator, ast.In) else ast.UnaryOp(ast.Not(), contains)
         if len(node.ops) == 1 and isinstance(operator, ast.Is | ast.IsNot):
@@ -222,7 +252,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_AugAssign(self, node: ast.AugAssign) -> Any:
         self.generic_visit(node)
-        if isinstance(node.target, ast.Name):
+        if isinstance(node.target, ast.Name) and self.may_refer(node.target):
             return [ast.copy_location(ast.Expr(_tell("use", ast.Name(node.target.id, ast.Load()))), node), node]
         return node
 
@@ -283,6 +313,8 @@ class _Rewriter(ast.NodeTransformer):
 
     def _elements(self, loop: ast.For | ast.comprehension, tests: list[ast.expr], *, statement: bool) -> ast.expr:
         source, target, view = loop.iter, loop.target, ""
+        if not self.may_refer(source) and not hasattr(loop, SHARED):
+            return self.visit(source)  # type: ignore[no-any-return]
         pair = target.elts if isinstance(target, ast.Tuple) and len(target.elts) == 2 else None
         if isinstance(source, ast.Call) and not source.keywords:
             if isinstance(source.func, ast.Attribute) and source.func.attr in _VIEWS and not source.args:

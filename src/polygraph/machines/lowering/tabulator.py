@@ -23,9 +23,7 @@ from polygraph.machines.model.step import ACCEPTED, HUNG, REFUSED, judge, perfor
 from polygraph.machines.search.examine import Examiner, Row
 from polygraph.machines.search.ledger import Ledger
 from polygraph.machines.search.reference import ReferenceSearch
-from polygraph.machines.search.worlds import World
-from polygraph.machines.state.kinds import NotCopyable
-from polygraph.machines.state.probe import Probe
+from polygraph.machines.state.copies import Copy
 from polygraph.machines.state.snapshot import Key
 
 #: The number of a state, its bits, the tree that has no entry for it, and the node where the walk ended.
@@ -42,6 +40,7 @@ class Tabulator:
         self.ledger = Ledger(spec, search.horizon.max_depth)
         self.examiner = Examiner(spec, self.snapshots, self.ledger)
         self.examiner.changed_shared = search.examiner.changed_shared
+        self._copier = search.worlds.copier
         self.layout = Layout(self.snapshots)
         self.first_states = [self.layout.encode(key) for key in search.keys[:1] + search.keys[-_REHEARSALS:]]
         self.tracker = Tracker(self.layout)
@@ -101,9 +100,8 @@ class Tabulator:
             index, key, lambda: self.world(key), lambda _, after, move: examiner.check_types(after, index, move), moves
         )
 
-    def world(self, key: Key) -> World:
-        objects, probe = self._thaw(key)
-        return objects[0], probe.untouched
+    def world(self, key: Key) -> Copy:
+        return Copy(self._copier, key)
 
     def retired(self) -> list[int]:
         ledger = self.ledger
@@ -119,25 +117,20 @@ class Tabulator:
         watchdog.board[cells.ITEM], watchdog.board[cells.CALL] = index, job.call.number
         return job
 
-    def _thaw(self, key: Key) -> tuple[list[Any], Probe]:
-        try:
-            return self.snapshots.thaw(key)
-        except NotCopyable:
-            raise Inexpressible("a state holds objects that cannot be copied faithfully") from None
-
-    def _tracked(self, key: Key, slots: list[Slot]) -> tuple[Any, Probe]:
-        objects, probe = self._thaw(key)
-        self.footprint.include(objects, slots)
-        return objects[0], probe
+    def _tracked(self, key: Key, slots: list[Slot]) -> Copy:
+        world = self.world(key)
+        self.footprint.include(world.objects, slots)
+        return world
 
     def _move(self, job: Job, index: int, bits: int, key: Key, slots: list[Slot]) -> tuple[Answer, int, bool]:
         move, footprint = job.call, self.footprint
         footprint.begin()
-        machine, probe = self._tracked(key, slots)
+        world = self._tracked(key, slots)
+        machine = world.machine
         outcome, detail = self.examiner.perform_carefully(index, machine, move, self.tracker.lowered(move.function))
         if outcome is not ACCEPTED and outcome is not REFUSED:
             return "hang" if outcome is HUNG else "crash", STOPPED, detail is not None
-        after = key if probe.untouched() else self.snapshots.identity(machine)
+        after = world.identity(key)
         self.examiner.notice_shared(index, after, move)
         if outcome is REFUSED:
             self.ledger.saw_a_refusal = True
@@ -179,13 +172,17 @@ class Tabulator:
     def _run_rule(self, job: Job, key: Key, slots: list[Slot] | None) -> Answer:
         """Tracked if `slots` is given. True, False, or a word; for a rule that must hold, raising is False."""
 
-        def world() -> tuple[Any, Probe | None]:
-            return self._tracked(key, slots) if slots else (self._thaw(key)[0][0], None)
+        def world() -> Any:
+            objects = self._copier.build(key)
+            if slots:
+                self.footprint.include(objects, slots)
+            return objects[0]
 
         def code(call: Call) -> Any:
             return self.tracker.lowered(call.function) if slots else None
 
-        rule, (machine, probe) = job.call, world()
+        rule, watched = job.call, self._tracked(key, slots) if slots and job.part else None
+        machine = watched.machine if watched else world()
         subjects: tuple[Any, ...] = (machine,)
         if move := job.move:
             premises = current_premises.set(None)
@@ -194,15 +191,15 @@ class Tabulator:
             if outcome is not (ACCEPTED if rule.role == "step_rule" else REFUSED):
                 return True
             if outcome is ACCEPTED:
-                subjects = machine, world()[0], Step(move.name, dict(move.args), detail)
+                subjects = machine, world(), Step(move.name, dict(move.args), detail)
             else:
-                subjects = world()[0], Step(move.name, dict(move.args), [], str(detail))
+                subjects = world(), Step(move.name, dict(move.args), [], str(detail))
         self.tracker.loops.shares = job.shares
         try:
             result = judge(rule, *subjects, function=job.part if slots and job.part else code(rule))
         except Refusal:
             return "refusal"
-        if probe and job.part and not (self.tracker.loops.guards_held() and probe.untouched()):
+        if watched and not (self.tracker.loops.guards_held() and watched.untouched()):
             self.footprint.trouble = "one part of the rule changes what another reads"
         if isinstance(result, BaseException):
             return HUNG if isinstance(result, Hang) else "crash" if rule.role in ("reachable", "terminal") else False

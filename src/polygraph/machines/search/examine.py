@@ -13,7 +13,8 @@ from polygraph.machines.model.api import Effect, Step, current_premises
 from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
 from polygraph.machines.model.step import ACCEPTED, HUNG, REFUSED, judge, perform
 from polygraph.machines.search.ledger import Ledger
-from polygraph.machines.search.worlds import Source, World
+from polygraph.machines.search.worlds import Source
+from polygraph.machines.state.copies import World
 from polygraph.machines.state.snapshot import Key, Snapshots
 
 #: What came of a state's calls, leaving out plain refusals and rules that hold. For a move: the successor and a
@@ -45,26 +46,26 @@ class Examiner:
 
     def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: list[Call] | None = None) -> Row:
         """Judge the state, then try `moves`: by default all of them, and then deadlock is judged too."""
-        board, ledger, snapshots = watchdog.board, self.ledger, self.snapshots
+        board, ledger = watchdog.board, self.ledger
         board[cells.ITEM] = index
         row: Row = {}
-        machine, untouched = source()
+        world = source()
         for rule in ledger.state_rules:
-            self._apply(rule, index, row, None, lambda: (source()[0],), machine)
-            if not untouched():
-                machine, untouched = source()
+            self._apply(rule, index, row, None, lambda: (source().machine,), world.machine)
+            if not world.untouched():
+                world = source()
 
         stuck = moves is None
         unusual = ledger.hangs or self.fatal or self.seconds is not None
+        reads = entropy.reads
         for move in self.spec.moves if moves is None else moves:
             board[cells.CALL] = move.number
-            reads = entropy.reads
+            machine = world.machine
             outcome, detail = self.perform_carefully(index, machine, move) if unusual else perform(machine, move)
-            same = untouched()
-            if outcome is REFUSED and same and entropy.reads == reads and not ledger.reject_rules:
+            if outcome is REFUSED and entropy.reads == reads and not ledger.reject_rules and world.untouched():
                 continue
 
-            after = key if same or outcome not in (ACCEPTED, REFUSED) else snapshots.identity(machine)
+            after = world.identity(key) if outcome is ACCEPTED or outcome is REFUSED else key
             if outcome is ACCEPTED:
                 stuck = False
                 ledger.accepted.add(move.name)
@@ -87,9 +88,9 @@ class Examiner:
             self.notice_shared(index, after, move)
             if (ledger.step_rules and outcome is ACCEPTED) or (ledger.reject_rules and outcome is REFUSED):
                 self._judge_step(index, row, source, move, outcome, detail, machine)
-                same = same and untouched()
-            if not same:
-                machine, untouched = source()
+            if outcome is HUNG or not world.restore():
+                world = source()
+            reads = entropy.reads
         if stuck and not self._may_rest(index, row, source):
             ledger.suspect("deadlock", "deadlock", index)
         board[cells.CALL] = -1
@@ -97,11 +98,10 @@ class Examiner:
 
     def outcome_of(self, world: World, key: Key, move: Call) -> tuple[Key, int] | str | None:
         """One move's entry in a row."""
-        machine, untouched = world
-        outcome, detail = perform(machine, move)
+        outcome, detail = perform(world.machine, move)
         if outcome is not ACCEPTED and outcome is not REFUSED:
             return "hang" if outcome is HUNG else "crash"
-        after = key if untouched() else self.snapshots.identity(machine)
+        after = world.identity(key)
         if outcome is REFUSED:
             return None if after == key else "dirty-reject"
         return after, self.effects_print(detail) if detail else 0
@@ -149,20 +149,23 @@ class Examiner:
             )
 
         def subjects() -> tuple[Any, ...]:
-            machine = source()[0]
+            machine = source().machine
             if not accepted:
                 return machine, step()
             perform(machine, move)
-            return machine, source()[0], step()
+            return machine, source().machine, step()
 
         accepted = outcome is ACCEPTED
         self.ledger.saw_a_refusal |= not accepted
         for at, rule in enumerate(self.ledger.step_rules if accepted else self.ledger.reject_rules):
-            first = (after, source()[0], step()) if accepted and not at else subjects()
+            first = (after, source().machine, step()) if accepted and not at else subjects()
             self._apply(rule, index, row, move, subjects, *first)
 
     def _may_rest(self, index: int, row: Row, source: Source) -> bool:
-        return any(self._apply(rule, index, row, None, lambda: (source()[0],), source()[0]) for rule in self.terminals)
+        return any(
+            self._apply(rule, index, row, None, lambda: (source().machine,), source().machine)
+            for rule in self.terminals
+        )
 
     def _apply(
         self, rule: Call, index: int, row: Row, move: Call | None, again: Callable[[], tuple[Any, ...]], *subjects: Any

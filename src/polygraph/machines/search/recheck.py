@@ -9,7 +9,8 @@ from polygraph.machines.search.reference import ReferenceSearch
 from polygraph.machines.search.worlds import Diverged, Source
 from polygraph.machines.state.snapshot import Key
 
-_ALL_UP_TO, _FIRST = 256, 48
+#: A machine this small is run again whole. Of a larger one, each pass takes about the second figure.
+_ALL_UP_TO, _SAMPLED = 128, 32
 #: Replays in one pass take at most about this many steps.
 _STEP_BUDGET = 150_000
 
@@ -19,10 +20,12 @@ class UnfaithfulCopy(Exception):
 
 
 def sample_states(search: ReferenceSearch, most: int | None = None) -> list[int]:
-    """The first states, the first at which each call did something, and a seeded choice of the others."""
+    """The first states, the first at which each action did something, and a seeded choice of the others."""
     kept = list(search.rows)
-    if len(kept) > (most := most or _ALL_UP_TO):
-        kept = [*kept[: most // 4], *search.landmarks.values(), *Random(len(kept)).sample(kept, most // 2)]
+    if len(kept) > (most or _ALL_UP_TO):
+        size = most or max(_SAMPLED, search.expanded // 400)
+        firsts = {search.examiner.spec.calls[call].name: state for call, state in reversed(search.landmarks.items())}
+        kept = [*kept[: size // 4], *firsts.values(), *Random(len(kept)).sample(kept, min(size * 3 // 4, len(kept)))]
     chosen, steps = [], 0
     for state in dict.fromkeys(kept):
         cost = (search.depth_of(state) + 1) * len(search.examiner.spec.calls)
@@ -44,7 +47,7 @@ def recheck(search: ReferenceSearch, *, globals_change: bool) -> int:
     """Record any nondeterminism in the ledger, and return how many states were run again. Raises UnfaithfulCopy."""
     ledger, snapshots = search.ledger, search.snapshots
     states = sample_states(search)
-    for state in states + (states[:_FIRST] * REPEATS if globals_change else []):
+    for state in states + (states[:_SAMPLED] * REPEATS if globals_change else []):
         # One cause would otherwise be blamed on every action that comes after it.
         if any(kind == "nondeterminism" for kind, _ in ledger.suspects):
             break

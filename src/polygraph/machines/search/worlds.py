@@ -2,16 +2,15 @@
 
 import gc
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from polygraph.machines.model.spec import Spec
 from polygraph.machines.model.step import ACCEPTED, construct, perform
+from polygraph.machines.state.copies import Copier, Copy, World, watched
 from polygraph.machines.state.kinds import NotCopyable
 from polygraph.machines.state.snapshot import Key, Snapshots
 
-#: A machine, and a test of whether it is still untouched.
-World = tuple[Any, Callable[[], bool]]
+#: Gives a fresh machine in one state, each time that it is called.
 Source = Callable[[], World]
 
 
@@ -19,14 +18,11 @@ class Diverged(Exception):
     """A path that was taken once could not be taken again."""
 
 
-def _unknown() -> bool:
-    return False
-
-
 class Worlds:
     def __init__(self, spec: Spec, snapshots: Snapshots) -> None:
         self.spec = spec
         self.snapshots = snapshots
+        self.copier = Copier(snapshots)
 
     def replay(self, path: Sequence[int]) -> Any:
         """The ground truth: a fresh instance, then the moves."""
@@ -37,24 +33,24 @@ class Worlds:
         return machine
 
     def by_replay(self, path: Sequence[int]) -> Source:
-        return lambda: (self.replay(path), _unknown)
+        watchable = True
+
+        def source() -> World:
+            nonlocal watchable
+            machine = self.replay(path)
+            world = watched(self.snapshots, machine) if watchable else World(self.snapshots, machine)
+            watchable = world.untouched()
+            return world
+
+        return source
 
     def by_copy(self, image: Key) -> Source | None:
         """None unless a copy can be made and proves identical."""
-        thaw = self.snapshots.thaw
-        with suppress(NotCopyable):
-            objects, probe = thaw(image)
-            if self.snapshots.image(objects[0]) == image:
-                spare = [(objects[0], probe.untouched)]
-
-                def source() -> World:
-                    if spare:
-                        return spare.pop()
-                    objects, probe = thaw(image)
-                    return objects[0], probe.untouched
-
-                return source
-        return None
+        try:
+            spare = [self.copier.proven(image)]
+        except NotCopyable:
+            return None
+        return lambda: spare.pop() if spare else Copy(self.copier, image)
 
 
 def calm_the_collector() -> None:

@@ -30,7 +30,7 @@ from polygraph.machines.state.snapshot import Key, Snapshots
 if TYPE_CHECKING:
     from polygraph.machines.service.tables import TableService
 
-_FIRST_RECHECK = 512
+_FIRST_RECHECK = 2500
 #: Each death costs a new worker and a new search, so an action that keeps causing them is given up.
 _MOST_DEATHS = 4
 
@@ -110,7 +110,7 @@ class MachineService:
         search, tally = self.search, self.search.tally
         try:
             while True:
-                search.run(min(max(4 * search.expanded, _FIRST_RECHECK), states or 2**62), transitions or 2**62)
+                search.run(min(max(8 * search.expanded, _FIRST_RECHECK), states or 2**62), transitions or 2**62)
                 if rechecking and tally.end not in ("interrupted", "timeout", "memory"):
                     self._rechecked += recheck(search, globals_change=bool(self._globals.changed()))
                 if tally.end or search.expanded == states or tally.transitions >= (transitions or 2**62):
@@ -142,7 +142,7 @@ class MachineService:
         for path in paths:
             replays = self._teller.worlds.by_replay(path)
             try:
-                key = self.snapshots.identity(replays()[0])
+                key = self.snapshots.identity(replays().machine)
                 row = fresh_row(self._examiner, set(spared), -1, key, replays)
             except Diverged:
                 rows.append({-1: 0})
@@ -197,8 +197,8 @@ class MachineService:
         def fields(state: int) -> dict[str, Any]:
             if lowered:
                 key: Key = self._tables.tabulator.layout.decode(state)[0]
-                return self._teller.fields(self._tables.tabulator.world(key)[0])
-            return self._teller.fields(self.search.source(state)()[0])
+                return self._teller.fields(self._tables.tabulator.world(key).machine)
+            return self._teller.fields(self.search.source(state)().machine)
 
         try:
             return growing_fields([list(map(fields, era)) for era in eras])

@@ -6,6 +6,7 @@ from polygraph.machines.lowering.layout import Inexpressible
 from polygraph.machines.lowering.tabulator import Miss, Tabulator
 from polygraph.machines.lowering.validate import Claim, first_difference
 from polygraph.machines.search.reference import ReferenceSearch
+from polygraph.machines.state.kinds import NotCopyable
 
 
 class TableService:
@@ -19,6 +20,8 @@ class TableService:
             return getattr(self, request)(**arguments)  # type: ignore[no-any-return]
         except Inexpressible as obstacle:
             return {"obstacle": str(obstacle)}
+        except NotCopyable:
+            return {"obstacle": "a state holds objects that cannot be copied faithfully"}
         except RecursionError:
             return {"obstacle": "the state or the code is nested too deeply"}
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from polygraph.core.values import attributes
 from polygraph.machines.state.ambient import Ambient
-from polygraph.machines.state.probe import is_service
+from polygraph.machines.state.probe import is_service_class
 
 #: Integers this large are mostly hashes and addresses, which differ between processes and mean nothing by it.
 _HUGE = 2**44
@@ -30,6 +30,7 @@ _DISTINGUISHED: dict[tuple[str, str], Callable[[Any], Hashable]] = {
     ("_struct", "Struct"): lambda packer: packer.format,
 }
 _DESCRIPTORS = (type(str.join), type(str.__add__), type(FunctionType.__code__), type(vars(dict)["fromkeys"]))
+_CODE = (ModuleType, CodeType, BuiltinFunctionType, *_DESCRIPTORS)
 
 Reader = Callable[[Any], tuple[Hashable, Any] | None]
 
@@ -87,6 +88,11 @@ def _reader(cls: type) -> Reader | None:
     return _read_record if _stays_frozen(cls) else None
 
 
+def may_be_atom(cls: type) -> bool:
+    """False if an instance can be one only by being ambient."""
+    return bool(_reader(cls)) or issubclass(cls, (type, Enum, *_CODE)) or is_service_class(cls)
+
+
 def stable_hash(value: object) -> int:
     """Equal in every process, for values whose `repr` is."""
     text = "huge" if type(value) is int and abs(value) > _HUGE else ascii(value)
@@ -111,6 +117,11 @@ class Atoms:
         if (number := self.known.get(id(value))) is not None:
             return number
         cls: Any = type(value)
+        if (
+            cls is tuple
+            and (number := self._numbers.get((cls, None, *map(self.known.get, map(id, value))))) is not None
+        ):
+            return number
         reader = _reader(cls)
         if reader and nesting < _MOST_NESTING and (content := reader(value)):
             label, members = content
@@ -133,7 +144,7 @@ class Atoms:
             return None
         if issubclass(cls, Enum):
             return self._add(value, stable_hash((cls.__qualname__, value.name)))
-        code = issubclass(cls, (ModuleType, CodeType, BuiltinFunctionType, *_DESCRIPTORS)) or is_service(value)
+        code = issubclass(cls, _CODE) or is_service_class(cls)
         if not code:
             self.ambient.notice_imports()
             if id(value) not in self.ambient.ids and not _is_native_class(value):

@@ -66,22 +66,27 @@ class Kind:
     #: From the label to the names of the last parts, which are attributes.
     attributes: Callable[[Any], tuple[str, ...]] = lambda label: ()
     cls: type | None = None
+    #: Empties an object, so that `fill` can put it back as it was.
+    clear: Callable[[Any], object] | None = None
+    #: For an instance that is nothing but its `__dict__`: gives that dictionary.
+    plain: Callable[[Any], dict[str, Any]] | None = None
 
 
-def _hashed_by_python(keys: Iterable[Any]) -> bool:
-    """Whether a key's hash may have changed since it went in. A copy would quietly mend that."""
-    for key in keys:
-        cls = type(key)
-        frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
-        own = isinstance(cls.__hash__, FunctionType) and cls.__module__ not in _IMMUTABLE_MODULES
-        if (own and not frozen and not hasattr(cls, "_member_map_")) or (cls is tuple and _hashed_by_python(key)):
-            return True
-    return False
+@cache
+def _hashed_by_python(cls: type) -> bool:
+    frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
+    own = isinstance(cls.__hash__, FunctionType) and cls.__module__ not in _IMMUTABLE_MODULES
+    return own and not frozen and not hasattr(cls, "_member_map_")
 
 
-def _checked(keys: list[Any]) -> list[Any]:
-    if _hashed_by_python(keys):
+def _checked(keys: Any) -> Any:
+    """A key's hash may have changed since it went in, and a copy would quietly mend that."""
+    classes = set(map(type, keys))
+    if any(map(_hashed_by_python, classes)):
         raise NotCopyable
+    for key in keys if tuple in classes else ():
+        if type(key) is tuple:
+            _checked(key)
     return keys
 
 
@@ -93,13 +98,16 @@ def _flat(pairs: Iterable[tuple[Any, Any]]) -> list[Any]:
     return list(chain.from_iterable(pairs))
 
 
-LIST = Kind("list", lambda items: (None, items), lambda *_: [], fill=lambda made, _, parts: made.extend(parts))
+LIST = Kind(
+    "list", lambda items: (None, items), lambda *_: [], fill=lambda made, _, parts: made.extend(parts), clear=list.clear
+)
 DICT = Kind(
     "dict",
     lambda items: (None, _flat(items.items())),
     lambda *_: {},
     fill=lambda made, _, parts: made.update(_pairs(parts)),
     views=lambda items: (items,),
+    clear=dict.clear,
 )
 SET = Kind(
     "set",
@@ -107,6 +115,7 @@ SET = Kind(
     lambda *_: set(),
     fill=lambda made, _, parts: made.update(_checked(parts)),
     ordered=False,
+    clear=set.clear,
 )
 TUPLE = Kind("tuple", lambda items: (None, items), lambda _, parts: tuple(parts), None, mutable=False)
 #: An integer that is the id of another part of the state, and one that only looked like it.
@@ -163,7 +172,7 @@ def _read_reduced(value: Any) -> Content:
 
 
 def _held_count(lock: Any) -> int:
-    return int(re.findall(r"count=(\d+)", repr(lock))[0])
+    return int(re.findall(r"count=(\d+)", repr(lock))[0]) if lock._is_owned() else 0
 
 
 def _lock(new: Callable[[], Any], held: Callable[[Any], int]) -> Kind:
@@ -306,7 +315,18 @@ def _plain_instance(cls: Any, dictionary: Callable[[Any], dict[str, Any]]) -> Ki
     def fill(made: Any, names: tuple[str, ...], parts: list[Any]) -> None:
         dictionary(made).update(zip(names, parts))  # noqa: B905
 
-    return Kind(cls.__qualname__, read, lambda *_: new(cls), 0, fill, views, attributes=lambda names: names, cls=cls)
+    return Kind(
+        cls.__qualname__,
+        read,
+        lambda *_: new(cls),
+        0,
+        fill,
+        views,
+        attributes=lambda names: names,
+        cls=cls,
+        clear=lambda made: dictionary(made).clear(),
+        plain=dictionary,
+    )
 
 
 def _instance(cls: Any, base: Any, dictionary: Callable[[Any], dict[str, Any]] | None) -> Kind:
@@ -344,10 +364,27 @@ def _instance(cls: Any, base: Any, dictionary: Callable[[Any], dict[str, Any]] |
         if issubclass(base, dict):
             yield dict.keys(instance)
 
+    def clear(made: Any) -> None:
+        if storage and storage.fill:
+            base.clear(made)
+        if dictionary and dictionary(made) is not made:
+            dictionary(made).clear()
+
     copyable = not storage or storage.fill or storage.at_birth
     make = (lambda _, parts: base.__new__(cls, *parts)) if copyable else None
     needs = int(bool(storage and storage.at_birth))
-    return Kind(cls.__qualname__, read, make, needs, fill, views, base is not tuple, attributes=lambda n: n, cls=cls)
+    return Kind(
+        cls.__qualname__,
+        read,
+        make,
+        needs,
+        fill,
+        views,
+        base is not tuple,
+        attributes=lambda n: n,
+        cls=cls,
+        clear=clear,
+    )
 
 
 def _read_class(cls: type) -> Content:

@@ -1,15 +1,16 @@
 """A fast test of whether anything has been written to a group of objects."""
 
-import gc
-import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from operator import is_
+from gc import get_referents
+from itertools import chain, compress, count, repeat
+from operator import is_, is_not
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 # Placed between objects, so that a member that moves from one to the next shows.
-_BOUNDARY = (object(),)
+_END = object()
+_BOUNDARY = (_END,)
 _INERT = (type, ModuleType, FunctionType, BuiltinFunctionType, CodeType, FrameType, str, bytes, int, float, type(None))
 _MOST_OBJECTS = 20_000
 
@@ -25,30 +26,43 @@ class Sensor:
 
 
 class Probe:
-    """Compares by identity what `objects` refer to and what `views` yield. It may see a write that changed nothing."""
+    """Compares by identity what objects refer to, and what their views yield. Each view comes with its object's place."""
 
-    __slots__ = ("_first", "_spaced", "_views")
+    __slots__ = ("_first", "_pieces", "_places", "_spaced", "_views")
 
-    def __init__(self, objects: list[Any], views: list[Iterable[Any]]) -> None:
+    def __init__(self, objects: list[Any], views: list[tuple[int, Iterable[Any]]]) -> None:
         self._spaced: list[Any] = [_BOUNDARY] * (2 * len(objects))
         self._spaced[::2] = objects
-        self._views = views
-        self._first = gc.get_referents(*self._spaced)
-        for view in views:
-            self._first += view
+        self._places = [*range(len(objects)), *(place for place, _ in views)]
+        self._views = [view for _, view in views]
+        self._pieces = [*map(get_referents, objects, repeat(_BOUNDARY)), *([*view, _END] for view in self._views)]
+        self._first = self._look()
+
+    def _look(self) -> list[Any]:
+        now = get_referents(*self._spaced)
+        for view in self._views:
+            now += view
+        return now
 
     def untouched(self) -> bool:
-        now = gc.get_referents(*self._spaced)
+        now = get_referents(*self._spaced)  # `_look`, written out: this is the hottest line of a search
         for view in self._views:
             now += view
         return len(now) == len(self._first) and all(map(is_, now, self._first))
 
+    def changed(self) -> set[int]:
+        """The places of the objects that were written to."""
+        now = chain(
+            map(get_referents, self._spaced[::2], repeat(_BOUNDARY)), map(chain, self._views, repeat(_BOUNDARY))
+        )
+        return set(compress(self._places, map(any, map(map, repeat(is_not), now, self._pieces))))  # type: ignore[arg-type]
 
-def is_service(value: object) -> bool:
+
+def is_service_class(cls: type) -> bool:
     """A logger or event loop: objects keep one to hand, and its insides are not their state."""
     logging, asyncio = sys.modules.get("logging"), sys.modules.get("asyncio.events")
-    return (logging is not None and issubclass(type(value), logging.Logger)) or (
-        asyncio is not None and issubclass(type(value), asyncio.AbstractEventLoop)
+    return (logging is not None and issubclass(cls, logging.Logger)) or (
+        asyncio is not None and issubclass(cls, asyncio.AbstractEventLoop)
     )
 
 
@@ -59,7 +73,7 @@ def probe_within(root: object) -> Probe:
     while pending and len(objects) < _MOST_OBJECTS:
         item: Any = pending.pop()
         cls = type(item)
-        if id(item) in seen or issubclass(cls, _INERT) or is_service(item) or cls.__module__ in ("typing", "_io"):
+        if id(item) in seen or issubclass(cls, _INERT) or is_service_class(cls) or cls.__module__ in ("typing", "_io"):
             continue
         seen.add(id(item))
         if cls.__dictoffset__:
@@ -69,8 +83,8 @@ def probe_within(root: object) -> Probe:
             views.append(dict.keys(item))
         elif cls is bytearray:
             views.append(item)
-        elif cls is itertools.count:
+        elif cls is count:
             views.append(Sensor(lambda counter=item: sys.intern(repr(counter))))  # type: ignore[misc]
         objects.append(item)
-        pending += gc.get_referents(item)
-    return Probe(objects, views)
+        pending += get_referents(item)
+    return Probe(objects, [(0, view) for view in views])

@@ -8,28 +8,23 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 from polygraph.machines.state.ambient import Ambient
-from polygraph.machines.state.atoms import Atoms, stable_hash
+from polygraph.machines.state.atoms import Atoms, may_be_atom, stable_hash
 from polygraph.machines.state.ignore import Hidden, Ignored
 from polygraph.machines.state.kinds import (
     ADDRESS,
     DICT,
     LIST,
     NUMBER,
-    SET,
     TUPLE,
     UNREADABLE,
     Kind,
-    NotCopyable,
     Unreadable,
     kind_of,
 )
-from polygraph.machines.state.probe import Probe
 
 Key = tuple[int, ...]
 Node = tuple[Kind, Any, tuple[int, ...]]
-_CONTAINERS = {list: LIST, dict: DICT, set: SET}
 _SKETCH_DEPTH = 4
-_UNBUILT: Any = object()
 
 
 class Nodes(dict[Node, int]):
@@ -44,7 +39,7 @@ class Nodes(dict[Node, int]):
         return number
 
 
-class _Memo(dict[int, Any]):
+class Memo(dict[int, Any]):
     def __init__(self, compute: Callable[[int], Any]) -> None:
         self._compute = compute
 
@@ -62,18 +57,19 @@ class Snapshots:
         #: Whether an identity holds everything that a copy needs.
         self.exact = dict_order and not self.ignored.paths
         self.unreadable_nodes: set[int] = set()
-        self._prints = _Memo(self._print)
-        self._plans = _Memo(self._plan)
+        self._prints = Memo(self._print)
         self._kinds: dict[type, Kind] = {}
+        #: Classes whose instances are mutable objects, unless they are ambient.
+        self._never_atoms: set[type] = set()
 
     def identity(self, machine: object) -> Key:
         if self.exact:
             return self._freeze(machine, None, True)
         return self._freeze(machine, self.ignored.within(machine), self.dict_order)
 
-    def image(self, machine: object) -> Key:
-        """Like the identity, but with what the class options leave out."""
-        return self._freeze(machine, None, True)
+    def image(self, machine: object, objects: list[Any] | None = None) -> Key:
+        """Like the identity, but with what the class options leave out. Its objects are added to `objects`."""
+        return self._freeze(machine, None, True, objects)
 
     def fingerprint(self, key: Key) -> int:
         """A hash of the state that is the same in every process."""
@@ -90,27 +86,32 @@ class Snapshots:
             # Each machine makes this class anew, so only its name can identify it, and only replay can copy it.
             return _local_kind(kind)
         self._kinds[cls] = kind
+        if kind.mutable and not may_be_atom(cls):
+            self._never_atoms.add(cls)
         return kind
 
-    def _freeze(self, root: object, hidden: Hidden | None, dict_order: bool) -> Key:
+    def _freeze(self, root: object, hidden: Hidden | None, dict_order: bool, objects: list[Any] | None = None) -> Key:
         known, number_of, nodes, kinds = self.atoms.known.get, self.atoms.number, self.nodes, self._kinds
-        ambient = self.atoms.ambient.ids
+        self.atoms.ambient.notice_imports()
+        ambient, never_atoms = self.atoms.ambient.ids, self._never_atoms
         seen, queue = {id(root): -1}, [root]
         key: list[int] = []
         # Unordered objects wait until the rest is numbered, since that is what can put their members in order.
         waiting: list[tuple[int, Kind, Any, Sequence[Any]]] = []
-        has_dicts = False
+        instances: list[tuple[int, int]] = []
 
         def refer(part: Any) -> int:
             reference = seen.get(id(part))
-            if reference is None and (type(part) not in _CONTAINERS or id(part) in ambient):
-                reference = number_of(part)
-            if reference is None:
-                reference = ~len(queue)
-                queue.append(part)
-                if (kinds.get(type(part)) or kind_of(type(part))).mutable:
-                    seen[id(part)] = reference
-            return reference
+            if reference is not None:
+                return reference
+            if type(part) in never_atoms and id(part) not in ambient:
+                seen[id(part)] = ~len(queue)
+            elif (reference := number_of(part)) is not None:
+                return reference
+            elif kind_of(type(part)).mutable:
+                seen[id(part)] = ~len(queue)
+            queue.append(part)
+            return -len(queue)
 
         while True:
             while len(key) < len(queue):
@@ -139,8 +140,8 @@ class Snapshots:
                 key.append(number := nodes[kind, label, tuple(references)])
                 if kind is UNREADABLE:
                     self.unreadable_nodes.add(number)
-                elif kind is DICT:
-                    has_dicts = True
+                elif kind.plain:
+                    instances.append((len(key) - 1, id(kind.plain(value))))
             if not waiting:
                 break
             waiting.sort(key=lambda entry: entry[1] is NUMBER)
@@ -150,19 +151,14 @@ class Snapshots:
             else:
                 members = sorted(parts, key=lambda member: self._sketch(member, seen, _SKETCH_DEPTH))
                 key[at] = nodes[kind, label, tuple(sorted(map(refer, members)))]
-        if has_dicts:
-            key += self._exposed_dictionaries(queue, seen)
+        key += self._exposed_dictionaries(instances, seen)
+        if objects is not None:
+            objects += queue
         return tuple(key)
 
-    def _exposed_dictionaries(self, objects: list[Any], seen: dict[int, int]) -> list[int]:
+    def _exposed_dictionaries(self, instances: list[tuple[int, int]], seen: dict[int, int]) -> list[int]:
         """An extra node for each object whose `__dict__` the state also holds as a value."""
-        exposed = []
-        for at, value in enumerate(objects):
-            if type(value).__dictoffset__ and (kind := self._kinds.get(type(value))) and kind.cls:
-                reference = seen.get(id(getattr(value, "__dict__", None)), ~at)
-                if reference != ~at:
-                    exposed.append(self.nodes[_EXPOSED, None, (~at, reference)])
-        return exposed
+        return [self.nodes[_EXPOSED, None, (~at, seen[address])] for at, address in instances if address in seen]
 
     def _sorted(self, kind: Kind, label: Any, parts: Any, seen: dict[int, int]) -> tuple[Any, Sequence[Any]]:
         if kind is DICT:
@@ -189,48 +185,6 @@ class Snapshots:
             label, parts = None, ()
         prints = [self._sketch(part, seen, depth - 1) for part in parts]
         return hash((stable_hash(kind.name), stable_hash(label), *(prints if kind.ordered else sorted(prints))))
-
-    def _plan(self, number: int) -> tuple[Callable[[], Any] | None, Node]:
-        """A container of atoms is built once, and copied after that."""
-        node = kind, label, references = self.nodes.listed[number]
-        if kind in _CONTAINERS.values() and min(references, default=0) >= 0:
-            assert kind.make and kind.fill
-            kind.fill(template := kind.make(label, []), label, [self.atoms.values[r] for r in references])
-            return template.copy, node
-        if kind.make is None:
-            raise NotCopyable
-        return None, node
-
-    def thaw(self, key: Key) -> tuple[list[Any], Probe]:
-        """The objects of a fresh copy, the machine first, and a probe of them. Raises NotCopyable."""
-        values = self.atoms.values
-        plans = list(map(self._plans.__getitem__, key))
-        objects = [copy() if copy else _UNBUILT for copy, _ in plans]
-        views: list[Iterable[Any]] = []
-
-        def build(at: int) -> Any:
-            kind, label, references = plans[at][1]
-            objects[at] = made = kind.make(label, gather(references[: kind.needs]) if kind.needs != 0 else [])
-            return made
-
-        def gather(references: Sequence[int]) -> list[Any]:
-            return [values[r] if r >= 0 else build(~r) if objects[~r] is _UNBUILT else objects[~r] for r in references]
-
-        try:
-            # Backwards, so that a stand-in for an instance's storage is full before the instance takes its content.
-            for at in range(len(plans) - 1, -1, -1):
-                copy, (kind, label, references) = plans[at]
-                if not copy:
-                    made = build(at) if objects[at] is _UNBUILT else objects[at]
-                    if kind.fill:
-                        kind.fill(made, label, gather(references))
-                if kind.views:
-                    views += kind.views(objects[at])
-        except (TypeError, AttributeError, KeyError, RecursionError) as error:
-            raise NotCopyable from error
-        finally:
-            build = gather = None  # type: ignore[assignment]  # they refer to each other, which only the collector could free
-        return objects, Probe(objects, views)
 
     def paths(self, key: Key) -> tuple[list[str], dict[int, str]]:
         """How to reach each object of a key from the machine; and each atom, by its number."""

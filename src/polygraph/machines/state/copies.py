@@ -1,0 +1,168 @@
+"""Live machines in a known state, which can tell what a step changed and can often undo it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from polygraph.machines.state.kinds import DICT, LIST, SET, NotCopyable
+from polygraph.machines.state.probe import Probe
+from polygraph.machines.state.snapshot import Key, Memo, Node, Snapshots
+
+_UNBUILT: Any = object()
+_CONTAINERS: dict[Any, Callable[[list[Any]], Any]] = {
+    LIST: list,
+    SET: set,
+    DICT: lambda parts: dict(zip(parts[::2], parts[1::2], strict=True)),
+}
+#: A node; the container itself if it holds only atoms; and its references to other objects.
+_Plan = tuple[Node, Any, list[int]]
+
+
+class World:
+    """A machine of which nothing is known but what a full look shows."""
+
+    def __init__(self, snapshots: Snapshots, machine: Any) -> None:
+        self.snapshots = snapshots
+        self.machine = machine
+
+    def untouched(self) -> bool:
+        """True only if nothing has been written."""
+        return False
+
+    def identity(self, first: Key) -> Key:
+        """The state that it is in now, given the one that it began in."""
+        return first if self.untouched() else self.snapshots.identity(self.machine)
+
+    def restore(self) -> bool:
+        """Go back to the first state, if that can be done."""
+        return self.untouched()
+
+
+def watched(snapshots: Snapshots, machine: Any) -> World:
+    """For a machine that is no copy."""
+    world, objects = World(snapshots, machine), list[Any]()
+    kinds = [snapshots.nodes.listed[number][0] for number in snapshots.image(machine, objects)]
+    # A probe keeps objects alive, which weak references and finalisers would notice.
+    if all(kind.make for kind in kinds):
+        views = [(at, view) for at, kind in enumerate(kinds) if kind.views for view in kind.views(objects[at])]
+        world.untouched = Probe(objects, views).untouched  # type: ignore[method-assign]
+    return world
+
+
+class Copier:
+    def __init__(self, snapshots: Snapshots) -> None:
+        self.snapshots = snapshots
+        self.values = snapshots.atoms.values
+        self.plans = Memo(self._plan)
+        #: Nodes of kinds so simple that a copy needs no checking.
+        self._simple: set[int] = set()
+
+    def _plan(self, number: int) -> _Plan:
+        node = kind, _, references = self.snapshots.nodes.listed[number]
+        if kind.make is None:
+            raise NotCopyable
+        links = [reference for reference in references if reference < 0]
+        template = None
+        if kind in _CONTAINERS and not links:
+            template = _CONTAINERS[kind]([self.values[reference] for reference in references])
+            if len(template) * (2 if kind is DICT else 1) != len(references):  # keys that differ only by being NaN
+                raise NotCopyable
+        if template is not None or kind is LIST or kind.plain:
+            self._simple.add(number)
+        return node, template, links
+
+    def build(self, image: Key) -> list[Any]:
+        """The objects of a fresh copy, the machine first. Raises NotCopyable."""
+        plans: list[_Plan] = list(map(self.plans.__getitem__, image))
+        objects = [_UNBUILT if template is None else template.copy() for _, template, _ in plans]
+        try:
+            # Backwards, so that a stand-in for an instance's storage is full before the instance takes its content.
+            for at in range(len(plans) - 1, -1, -1):
+                (kind, label, references), template, _ = plans[at]
+                if template is None:
+                    made = self._make(plans, objects, at) if objects[at] is _UNBUILT else objects[at]
+                    if kind.fill:
+                        kind.fill(made, label, self._gather(plans, objects, references))
+        except (TypeError, AttributeError, KeyError, RecursionError) as error:
+            raise NotCopyable from error
+        return objects
+
+    def _make(self, plans: list[_Plan], objects: list[Any], at: int) -> Any:
+        kind, label, references = plans[at][0]
+        parts = self._gather(plans, objects, references[: kind.needs]) if kind.needs != 0 else []
+        objects[at] = kind.make(label, parts)  # type: ignore[misc]
+        return objects[at]
+
+    def _gather(self, plans: list[_Plan], objects: list[Any], references: Sequence[int]) -> list[Any]:
+        values = self.values
+        return [
+            values[r] if r >= 0 else self._make(plans, objects, ~r) if objects[~r] is _UNBUILT else objects[~r]
+            for r in references
+        ]
+
+    def proven(self, image: Key) -> "Copy":
+        """A copy that is known to be identical. Raises NotCopyable."""
+        copy = Copy(self, image)
+        if not self._simple.issuperset(image) and self.snapshots.image(copy.machine) != image:
+            raise NotCopyable
+        return copy
+
+
+class Copy(World):
+    def __init__(self, copier: Copier, image: Key) -> None:
+        self.objects = objects = copier.build(image)
+        super().__init__(copier.snapshots, objects[0])
+        self._copier, self._image = copier, image
+        self._plans: list[_Plan] = list(map(copier.plans.__getitem__, image))
+        views: list[tuple[int, Iterable[Any]]] = []
+        for at, ((kind, _, _), _, _) in enumerate(self._plans):
+            if kind.views:
+                views += [(at, view) for view in kind.views(objects[at])]
+        self._probe = Probe(objects, views)
+        self.untouched = self._probe.untouched  # type: ignore[method-assign]
+        self._changed: Iterable[int] = ()
+
+    def identity(self, first: Key) -> Key:
+        """Reads only the objects that changed, as long as they still link to the same others in the same order."""
+        snapshots = self.snapshots
+        self._changed = changed = self._probe.changed()
+        if not changed:
+            return first
+        if not snapshots.exact:
+            return snapshots.identity(self.machine)
+        key, objects, atoms = list(first), self.objects, snapshots.atoms
+        for at in changed:
+            (kind, _, _), _, links = self._plans[at]
+            if kind not in _CONTAINERS and not (kind.plain and type(objects[at]) is kind.cls):
+                return snapshots.identity(self.machine)
+            label, parts = kind.read(objects[at])
+            references: list[Any] = list(map(atoms.known.get, map(id, parts)))
+            if None in references or links:
+                remaining = links[::-1]
+                for place, part in enumerate(parts):
+                    if references[place] is None:
+                        linked = remaining and part is objects[~remaining[-1]]
+                        references[place] = remaining.pop() if linked else atoms.number(part)
+                if remaining or None in references or (links and kind is SET):
+                    return snapshots.identity(self.machine)
+            if kind is SET:
+                references.sort()
+            key[at] = snapshots.nodes[kind, label, tuple(references)]
+        return tuple(key)
+
+    def restore(self) -> bool:
+        objects, values = self.objects, self._copier.values
+        changed, self._changed = self._changed or self._probe.changed(), ()
+        for at in changed:
+            (kind, label, references), template, _ = self._plans[at]
+            target = objects[at]
+            # Clearing a set does not reset the place where its `pop` looks first.
+            if not kind.clear or (kind is SET and not (template is not None and template <= target)):
+                return False
+            if kind.cls and type(target) is not kind.cls:
+                return False
+            kind.clear(target)
+            if template is None:
+                kind.fill(target, label, [values[r] if r >= 0 else objects[~r] for r in references])  # type: ignore[misc]
+            else:
+                (target.extend if kind is LIST else target.update)(template)
+        return self.untouched()
