@@ -40,13 +40,13 @@ class Exploration:
         self.twin_trouble = ""
         self._begun = False
 
-    def run(self, transitions: int | None = None, states: int | None = None) -> None:
-        """Search on, until either count is passed. A call that kills the worker is noted, and the search restarts."""
+    def run(self, states: int | None = None) -> None:
+        """Search on, until so many states are found. A call that kills the worker is noted, and the search restarts."""
         session = self.session
         session.activity = "exploring"
         while True:
             try:
-                self._advance(transitions, states)
+                self._advance(states)
             except WorkerDied as death:
                 if death.call < 0 or (death.item, death.call) in (entry[:2] for entry in self._fatal):
                     raise (
@@ -60,7 +60,7 @@ class Exploration:
                 return
             self.copying = self._begun = False
 
-    def _advance(self, transitions: int | None, states: int | None) -> None:
+    def _advance(self, states: int | None) -> None:
         session = self.session
         workers = [self.primary] if self.twin_trouble else [self.primary, self.twin]
         if not self._begun:
@@ -72,14 +72,9 @@ class Exploration:
             for worker in workers:
                 worker.receive()
             self._begun = True
-        self.primary.send(
-            "explore", session.limits(_PRIMARY_SHARE), states=states, transitions=transitions, rechecking=True
-        )
+        self.primary.send("explore", session.limits(_PRIMARY_SHARE), expanded=None, found=states, rechecking=True)
         if not self.twin_trouble:
-            most = min(states or TWIN_STATES, TWIN_STATES)
-            self.twin.send(
-                "explore", session.limits(_TWIN_SHARE), states=most, transitions=transitions, rechecking=False
-            )
+            self.twin.send("explore", session.limits(_TWIN_SHARE), expanded=TWIN_STATES, found=states, rechecking=False)
         self.result = self.primary.receive()
         if not self.twin_trouble:
             self._await_twin()

@@ -20,8 +20,10 @@ from polygraph.machines.check.scope import BOUNDS, bound_note, rule_statuses, sc
 from polygraph.machines.check.session import Session, Target
 
 STAGES = ("load", "explore", "lower", "validate", "search", "determinism", "confirm", "deadlock", "liveness", "vacuity")
-#: Past either, a machine is lowered. Smaller ones end before numba could even be imported.
-_LOWERING_TRANSITIONS, _LOWERING_EXECUTIONS = 20_000, 400_000
+#: A machine is lowered once the states already found hold this much work, counted in executions. Each state costs
+#: one for each action and rule, and the second figure besides. Less than that is done before numba could be loaded.
+_LOWERING_WORK, _WORK_PER_STATE = 130_000, 15
+_LEAST_STATES = 200
 _GROWTH_ERAS, _STATES_PER_ERA = 4, 12
 
 
@@ -89,8 +91,8 @@ class _Check:
 
     def _search(self) -> dict[str, Any]:
         exploration, engine = self.exploration, self.session.settings.engine
-        states = max(_LOWERING_EXECUTIONS // len(self.session.description["labels"]), 1)
-        exploration.run(*(() if engine == "reference" else (_LOWERING_TRANSITIONS, states)))
+        states = _LOWERING_WORK // (len(self.session.description["labels"]) + _WORK_PER_STATE)
+        exploration.run(None if engine == "reference" else max(states, _LEAST_STATES))
         end = exploration.result["end"]
         skipped = "--engine reference" if engine == "reference" else "the reference engine ended the search"
         if not exploration.result["steady"]:

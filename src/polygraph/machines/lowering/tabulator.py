@@ -97,7 +97,11 @@ class Tabulator:
         """As the reference engine would."""
         examiner = examiner or self.examiner
         return examiner.examine(
-            index, key, lambda: self.world(key), lambda _, after, move: examiner.check_types(after, index, move), moves
+            index,
+            key,
+            lambda: self.world(key),
+            lambda k, after, move: examiner.check_types(after, k, index, move),
+            moves,
         )
 
     def world(self, key: Key) -> Copy:
@@ -191,7 +195,7 @@ class Tabulator:
             if outcome is not (ACCEPTED if rule.role == "step_rule" else REFUSED):
                 return True
             if outcome is ACCEPTED:
-                subjects = machine, world(), Step(move.name, dict(move.args), detail)
+                subjects = machine, world(), Step(move.name, dict(move.args), list(detail))
             else:
                 subjects = world(), Step(move.name, dict(move.args), [], str(detail))
         self.tracker.loops.shares = job.shares

@@ -122,7 +122,8 @@ class FieldType:
         if hint is None:
             return lambda value: value is None
         if origin is typing.Literal:
-            return lambda value: any(type(value) is type(arg) and value == arg for arg in args)
+            classes, literals = set(map(type, args)), {(type(arg), arg) for arg in args}
+            return lambda value: type(value) in classes and (type(value), value) in literals
         if origin is typing.Annotated:
             inner, constraints = self._check(args[0]), list(_constraints(args[1:]))
             self.elementwise &= not constraints or args[0] in (int, float, str, bytes)
@@ -144,10 +145,10 @@ class FieldType:
         cls = origin or hint
         if not isinstance(cls, type) or cls is Any or getattr(cls, "_is_protocol", False) or cls.__module__ == "typing":
             return lambda value: True
-        classes, members = _PROMOTED.get(cls, cls), self._members(cls, args)
+        accepted, members = _PROMOTED.get(cls, cls), self._members(cls, args)
         if members is None:
-            return lambda value: isinstance(value, classes)
-        return lambda value: isinstance(value, classes) and members(value)
+            return lambda value: isinstance(value, accepted)
+        return lambda value: isinstance(value, accepted) and members(value)
 
     def _fields(self, cls: type) -> list[tuple[str, Check]]:
         return [(name, self._check(hint)) for name, hint in field_hints(cls)[0].items()]

@@ -10,7 +10,7 @@ from polygraph.core.display import show
 from polygraph.core.errors import describe
 from polygraph.core.values import encode, scrub
 from polygraph.execution.watchdog import Halt, Hang, guarded, watchdog
-from polygraph.machines.model.api import Effect, Rejected, current_effects
+from polygraph.machines.model.api import Rejected, current_effects
 from polygraph.machines.model.domains import fresh
 from polygraph.machines.model.source import locate, locate_answer, locate_class, locate_error, refusal
 from polygraph.machines.model.spec import Call, Spec
@@ -27,14 +27,15 @@ def perform(machine: Any, move: Call, function: Callable[..., Any] | None = None
 
     `function` stands in for the action's own, when that has been lowered.
     """
-    effects: list[Effect] = []
-    current_effects.set(effects)
+    effects = current_effects.get()
+    if effects is None or effects:  # an empty list serves again, since setting the variable is slow
+        current_effects.set(effects := [])
     outcome: tuple[str, Any]
     try:
         result = (function or move.function)(machine, **(fresh(move.args) if move.copies else move.args))
         if result is not None and isawaitable(result):
             _finish(result)
-        outcome = ACCEPTED, effects
+        outcome = ACCEPTED, tuple(effects)
     except Rejected as refused:
         outcome = REFUSED, refused.args[0] if refused.args else ""
     except MemoryError:

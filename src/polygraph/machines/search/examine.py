@@ -41,6 +41,7 @@ class Examiner:
         #: Paths at which a state held a module-level object that a step changed.
         self.changed_shared: set[str] = set()
         self.repeats = 0
+        self._well_typed: set[tuple[int, int, int]] = set()
         #: Seconds by name, when a profile is wanted.
         self.seconds: dict[str, float] | None = None
 
@@ -57,7 +58,7 @@ class Examiner:
 
         stuck = moves is None
         unusual = ledger.hangs or self.fatal or self.seconds is not None
-        reads = entropy.reads
+        reads, shared = entropy.reads, self.snapshots.atoms.ambient.watched
         for move in self.spec.moves if moves is None else moves:
             board[cells.CALL] = move.number
             machine = world.machine
@@ -85,7 +86,8 @@ class Examiner:
                 ledger.suspect("dirty-reject", move.name, index, move)
             if entropy.reads != reads and outcome is not HUNG:
                 self._repeat(index, move, None, lambda m=move: self.outcome_of(source(), key, m), row.get(move.number))  # type: ignore[misc]
-            self.notice_shared(index, after, move)
+            if shared:
+                self.notice_shared(index, after, move)
             if (ledger.step_rules and outcome is ACCEPTED) or (ledger.reject_rules and outcome is REFUSED):
                 self._judge_step(index, row, source, move, outcome, detail, machine)
             if outcome is HUNG or not world.restore():
@@ -106,16 +108,27 @@ class Examiner:
             return None if after == key else "dirty-reject"
         return after, self.effects_print(detail) if detail else 0
 
-    def effects_print(self, effects: list[Effect]) -> int:
+    def effects_print(self, effects: tuple[Effect, ...]) -> int:
         return self.snapshots.fingerprint(self.snapshots.image([(effect.kind, effect.data) for effect in effects]))
 
     def ill_typed(self, machine: Any) -> list[str]:
         fields = attributes(machine) if self.spec.types else {}
         return [name for name, kind in self.spec.types.items() if name in fields and not kind.admits(fields[name])]
 
-    def check_types(self, machine: Any, index: int, move: Call | None) -> None:
-        for name in self.ill_typed(machine):
+    def check_types(self, machine: Any, key: Key, index: int, move: Call | None) -> None:
+        """A node at a place stands for all that is in it, so a state made of well-typed ones needs no look."""
+        places = {(key[0], at, node) for at, node in enumerate(key)} if self._flat(key) else None
+        if places and places <= self._well_typed:
+            return
+        wrong = self.ill_typed(machine)
+        for name in wrong:
             self.ledger.suspect("type", name, index, move)
+        if places and not wrong:
+            self._well_typed |= places
+
+    def _flat(self, key: Key) -> bool:
+        """Whether only the machine itself refers to other objects."""
+        return self.snapshots.exact and self.snapshots.nodes.linking.isdisjoint(key[1:])
 
     def perform_carefully(self, index: int, machine: Any, move: Call, function: Any = None) -> tuple[str, Any]:
         """`perform`, sparing calls that are known to kill or hang."""

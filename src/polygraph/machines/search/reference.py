@@ -45,15 +45,16 @@ class ReferenceSearch:
         self._overflowed = False
         self._state_prints = array("q")
         machine = construct(examiner.spec)
-        examiner.check_types(machine, 0, None)
-        self._admit(self.snapshots.identity(machine), machine, -1, -1)
+        key = self.snapshots.identity(machine)
+        examiner.check_types(machine, key, 0, None)
+        self._admit(key, machine, -1, -1)
         self._level_end = 1
 
-    def run(self, states: int, transitions: int) -> None:
-        """Search until it ends, or has expanded so many states, or has passed so many transitions."""
+    def run(self, expanded: int, found: int) -> None:
+        """Search until it ends, or has expanded so many states, or has found so many."""
         tally = self.tally
         try:
-            while not tally.end and self.expanded < states and tally.transitions < transitions:
+            while not tally.end and self.expanded < expanded and tally.states < found:
                 if watchdog.halt:
                     raise Halt(watchdog.halt)
                 self._expand(self.expanded)
@@ -104,7 +105,7 @@ class ReferenceSearch:
     def _visit(self, key: Key, machine: Any, move: Call) -> None:
         if key in self.numbers:
             return
-        self.examiner.check_types(machine, self.expanded, move)
+        self.examiner.check_types(machine, key, self.expanded, move)
         if self.horizon.room(self.ledger.level, len(self.keys)) > 0:
             self._admit(key, machine, self.expanded, move.number)
         else:

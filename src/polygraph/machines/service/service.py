@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from polygraph.machines.service.tables import TableService
 
 _FIRST_RECHECK = 2500
+_NO_LIMIT = 2**62
 #: Each death costs a new worker and a new search, so an action that keeps causing them is given up.
 _MOST_DEATHS = 4
 
@@ -105,15 +106,15 @@ class MachineService:
         self.ledger = self.search.ledger
         self._rechecked = 0
 
-    def explore(self, states: int | None, transitions: int | None, rechecking: bool) -> dict[str, Any]:
-        """Search on, until either count is passed. `end` is "unfaithful" if it must begin again without copies."""
+    def explore(self, expanded: int | None, found: int | None, rechecking: bool) -> dict[str, Any]:
+        """Search on, until either count of states is reached. `end` is "unfaithful" if it must begin again by replay."""
         search, tally = self.search, self.search.tally
         try:
             while True:
-                search.run(min(max(8 * search.expanded, _FIRST_RECHECK), states or 2**62), transitions or 2**62)
+                search.run(min(max(8 * search.expanded, _FIRST_RECHECK), expanded or _NO_LIMIT), found or _NO_LIMIT)
                 if rechecking and tally.end not in ("interrupted", "timeout", "memory"):
                     self._rechecked += recheck(search, globals_change=bool(self._globals.changed()))
-                if tally.end or search.expanded == states or tally.transitions >= (transitions or 2**62):
+                if tally.end or search.expanded == expanded or tally.states >= (found or _NO_LIMIT):
                     break
         except UnfaithfulCopy:
             tally.end = "unfaithful"

@@ -31,7 +31,7 @@ class Ambient:
         self.ids = set(map(id, self._alive))
         self._modules = set(sys.modules)
         gc.freeze()
-        self._held: list[tuple[object, Probe]] = []
+        self.watched: list[tuple[object, Probe]] = []
 
     def notice_imports(self) -> None:
         """Take in modules that an action imported."""
@@ -46,15 +46,13 @@ class Ambient:
                 pending += gc.get_referents(item)
 
     def watch(self, shared: object) -> None:
-        self._held.append((shared, probe_within(shared)))
+        self.watched.append((shared, probe_within(shared)))
 
     def take_changed(self) -> list[object]:
         """The watched objects that have changed. Each is given once."""
-        if not self._held:
-            return []
-        changed = [shared for shared, probe in self._held if not probe.untouched()]
+        changed = [shared for shared, probe in self.watched if not probe.untouched()]
         if changed:
-            self._held = [pair for pair in self._held if all(pair[0] is not shared for shared in changed)]
+            self.watched[:] = [pair for pair in self.watched if all(pair[0] is not shared for shared in changed)]
         return changed
 
 
@@ -63,7 +61,7 @@ class Globals:
 
     def __init__(self) -> None:
         self._first: list[tuple[Any, str, object, Probe]] = []
-        for module in list(sys.modules.values()):
+        for module in [module for name, module in sys.modules.items() if name != "__main__"]:
             if is_users(getattr(module, "__dict__", {}).get("__file__")):
                 classes = [c for c in vars(module).values() if isinstance(c, type) and c.__module__ == module.__name__]
                 for owner in (module, *classes):

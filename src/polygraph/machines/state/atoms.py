@@ -149,7 +149,8 @@ class Atoms:
             self.ambient.notice_imports()
             if id(value) not in self.ambient.ids and not _is_native_class(value):
                 return None
-            self.ambient.watch(value)
+            if not issubclass(cls, type | FunctionType):
+                self.ambient.watch(value)
         name = value.__qualname__ if issubclass(cls, type | FunctionType) else ""
         return self._add(value, stable_hash((cls.__qualname__, name)))
 

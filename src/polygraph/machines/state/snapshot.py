@@ -32,10 +32,14 @@ class Nodes(dict[Node, int]):
 
     def __init__(self) -> None:
         self.listed: list[Node] = []
+        #: The nodes that refer to other objects.
+        self.linking: set[int] = set()
 
     def __missing__(self, node: Node) -> int:
         number = self[node] = len(self.listed)
         self.listed.append(node)
+        if min(node[2], default=0) < 0:
+            self.linking.add(number)
         return number
 
 

@@ -9,7 +9,7 @@ from polygraph.machines.tables import kernel
 from polygraph.machines.tables.forest import Forest
 from polygraph.machines.tables.words import Words, from_words, zeros
 
-_BLOCK, _BLOCKS = 256, 128
+_BLOCKS = 128
 _MOST_MISSES = 256
 #: Bounds the words in a block's successors, should every move be accepted.
 _BLOCK_WORDS = 1 << 16
@@ -23,7 +23,7 @@ class Batch:
         self.trees = trees
         self.threads = threads
         self.partitions = threads if moves else 1
-        self.block = max(1, min(_BLOCK, _BLOCK_WORDS // max(len(trees), 1)))
+        self.block = max(1, min(kernel.BLOCK, _BLOCK_WORDS // max(len(trees), 1)))
         self.capacity = self.block * _BLOCKS
         self.room = self.block * len(trees) if moves else 0
         self.summary = np.zeros((_BLOCKS, kernel.SUMMARY + self.partitions), np.int64)
@@ -33,10 +33,8 @@ class Batch:
         self._origins = zeros(_BLOCKS * self.room, np.uint32)
         self._picks = zeros(_BLOCKS * self.room * self.partitions, np.uint32)
         self._successors = zeros(0)
-        self._scratch = [
-            tuple(map(zeros, (_BLOCK + 1, self.block * len(trees) + 1, _BLOCK, 256))) for _ in range(threads)
-        ]
-        self.count = self.blocks = 0
+        self._scratch: list[tuple[Words, ...]] = []
+        self.count = self.blocks = self._size = 0
 
     @property
     def arrays(self) -> tuple[Words, ...]:
@@ -58,7 +56,10 @@ class Batch:
 
     def prepare(self) -> None:
         """Call before each round of `walk`, since the trees may have changed."""
-        if len(self._successors) != _BLOCKS * self.room * self.forest.size:
+        if self._size != self.forest.size:
+            self._size, most = self.forest.size, kernel.BLOCK
+            sizes = (most + 1, self.block * len(self.trees) + 1, most, most, most * self._size, 5 * kernel.STACK)
+            self._scratch = [tuple(map(zeros, sizes)) for _ in range(self.threads)]
             self._successors = zeros(_BLOCKS * self.room * self.forest.size)
             self.begin(self.count)
         self._roots = self.forest.roots[self.trees]

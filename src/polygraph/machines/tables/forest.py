@@ -18,7 +18,7 @@ class Forest:
         self.width = width_of(1)
         self.roots = np.zeros(trees, np.int64)
         self.edge_shift = 64
-        self._nodes = np.zeros(0, np.int64)
+        self._nodes = np.zeros((0, 3), np.int64)
         self._groups: dict[int, tuple[int, list[list[int]]]] = {}
         self._changes: list[list[int]] = []
         #: Rows of node, child and state, kept so that the table can be built again.
@@ -28,7 +28,7 @@ class Forest:
 
     @property
     def tables(self) -> tuple[Words, ...]:
-        return self._nodes, self._group_rows, self._term_rows, self._edge_rows, self._change_rows
+        return self._nodes.ravel(), self._group_rows, self._term_rows, self._edge_rows, self._change_rows
 
     def add(self, additions: dict[str, Any]) -> None:
         size = -(-additions["width"] // 64)
@@ -39,7 +39,9 @@ class Forest:
         for tree, node in additions["roots"]:
             self.roots[tree] = node
         if additions["nodes"]:
-            self._nodes = np.concatenate([self._nodes, np.array(additions["nodes"], np.int64)])
+            self._nodes = np.concatenate(
+                [self._nodes, np.array([(group, 0, 0) for group in additions["nodes"]], np.int64)]
+            )
 
         known = len(self._groups)
         self._groups.update({number: (mask, terms) for number, mask, terms in additions["groups"]})
@@ -89,6 +91,7 @@ class Forest:
         afresh = afresh or wanted > 2 ** (64 - self.edge_shift)
         while afresh or not kernel.link(self.width, self.tables, self.edge_shift, added.ravel()):
             self.edge_shift = min(self.edge_shift - (not afresh), 64 - (wanted - 1).bit_length())
-            self._edge_rows = zeros((2 ** (64 - self.edge_shift) + _SPARE_ROWS) * (2 + self.size), dense=True)
+            self._edge_rows = zeros((2 ** (64 - self.edge_shift) + _SPARE_ROWS) * (3 + self.size), dense=True)
+            self._nodes[:, 1:] = 0
             self._edges = [added := np.concatenate(self._edges)]
             afresh = False

@@ -3,9 +3,10 @@
 A state is `len(width)` words. For the common widths `width` is a tuple, which makes its length a constant of the
 compiled code. Arrays are indexed through raw pointers, so callers must size them. Their rows:
 
+    node    group, first edge, number of edges
     group   first term, end of terms (-1 if it counts nothing), mask, bits that each count one
     term    weight, mask, pattern
-    edge    node with count (zero if the row is empty), child, masked state
+    edge    node with count (zero if the row is empty), child, the node's next edge, masked state
     change  bits to keep, bits to flip
 """
 
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from polygraph.machines.lowering.trees import FIRST_CHANGE, MISSING, QUIET, STOPPED
-from polygraph.machines.tables.native import inline, kernel, popcount, prefetch, raw
+from polygraph.machines.tables.native import ahead, inline, kernel, lowest_bit, popcount, prefetch, raw
 
 #: Added to a state's tally for each STOPPED leaf, where an accepted move adds one.
 STOPPED_WEIGHT = 1 << 32
@@ -24,8 +25,12 @@ PENDING, SUCCESSORS, MISSES, SUMMARY = 0, 1, 2, 3
 MISS_STATE, MISS_TREE, MISS_NODE, MISS_KEY, MISS = 0, 1, 2, 3, 4
 #: A successor's origin is its tree, shifted by this, and its parent's place in the block.
 ORIGIN_SHIFT = 10
+#: The most states in a block. A set of them is a bit for each, in `_SET` words.
+BLOCK, _SET = 256, 4
+#: A node with few edges that tests few bits is walked for a whole block at once, unless it lies very deep.
+_FEW_EDGES, _FEW_BITS, STACK = 12, 16, 64
+_PLACE = (1 << ORIGIN_SHIFT) - 1
 _AHEAD = 24
-_RECENT = 256
 _A, _B, _C = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.uint64(0xC2B2AE3D27D4EB4E)
 _HALF = np.uint64(32)
 
@@ -67,18 +72,16 @@ def _edge_key(node: Any, states: Any, at: Any, size: Any, groups: Any, group: An
 
 
 @inline
-def _edge_row(
-    tag: Any, key: Any, states: Any, at: Any, size: Any, groups: Any, group: Any, edges: Any, shift: Any
-) -> Any:
+def _edge_row(tag: Any, key: Any, states: Any, at: Any, size: Any, mask: Any, edges: Any, shift: Any) -> Any:
     """The row that holds the edge, or else the empty row where it belongs."""
-    row = np.int64(key >> shift) * (2 + size)
+    row = np.int64(key >> shift) * (3 + size)
     while True:
         difference = edges[row] ^ tag
         for w in range(size):
-            difference |= edges[row + 2 + w] ^ (states[at + w] & groups[group + 2 + w])
+            difference |= edges[row + 3 + w] ^ (states[at + w] & mask[w])
         if difference == 0 or edges[row] == 0:
             return row
-        row += 2 + size
+        row += 3 + size
 
 
 @kernel
@@ -88,15 +91,122 @@ def link(width: Any, tables: Any, edge_shift: Any, added: Any) -> bool:
     nodes, groups, terms, edges = raw(tables[0]), raw(tables[1]), raw(tables[2]), raw(tables[3])
     for number in range(len(added) // (2 + size)):
         at = number * (2 + size) + 2
-        group = nodes[new[at - 2]] * (2 + 2 * size)
-        tag, key = _edge_key(new[at - 2], new, at, size, groups, group, terms)
-        row = _edge_row(tag, key, new, at, size, groups, group, edges, shift)
-        if row + 2 * (2 + size) > len(tables[3]):  # the last row stays empty, to end every probe
+        node = new[at - 2]
+        group = nodes[3 * node] * (2 + 2 * size)
+        tag, key = _edge_key(node, new, at, size, groups, group, terms)
+        row = _edge_row(tag, key, new, at, size, ahead(groups, group + 2), edges, shift)
+        if row + 2 * (3 + size) > len(tables[3]):  # the last row stays empty, to end every probe
             return False
-        edges[row], edges[row + 1] = tag, new[at - 1]
-        for w in range(size):
-            edges[row + 2 + w] = new[at + w] & groups[group + 2 + w]
+        if edges[row] == 0:
+            edges[row], edges[row + 1], edges[row + 2] = tag, new[at - 1], nodes[3 * node + 1]
+            nodes[3 * node + 1] = row
+            nodes[3 * node + 2] += 1
+            for w in range(size):
+                edges[row + 3 + w] = new[at + w] & groups[group + 2 + w]
     return True
+
+
+@inline
+def _transpose(states: Any, count: Any, size: Any, planes: Any, square: Any) -> None:
+    """For each bit of a state, the set of the block's states that have it."""
+    for w in range(size):
+        for i in range(BLOCK):
+            square[(i & 63) * _SET + (i >> 6)] = states[i * size + w] if i < count else 0
+        half, keep = 32, 0xFFFFFFFF
+        while half:
+            row = 0
+            while row < 64:
+                for k in range(row * _SET, (row + half) * _SET):
+                    swapped = ((square[k] >> half) ^ square[k + half * _SET]) & keep
+                    square[k] ^= swapped << half
+                    square[k + half * _SET] ^= swapped
+                row += 2 * half
+            half >>= 1
+            keep ^= keep << half
+        for k in range(64 * _SET):
+            planes[w * 64 * _SET + k] = square[k]
+
+
+@inline
+def _arrive(
+    i: Any, leaf: Any, tree: Any, states: Any, size: Any, changes: Any, tallies: Any, hits: Any, moved: Any
+) -> Any:
+    """State `i` has reached a leaf other than QUIET. Gives the new number of hits: moves that change their state."""
+    change, difference = max(FIRST_CHANGE + 1 - leaf, 0) * 2 * size, 0
+    for w in range(size):
+        difference |= (states[i * size + w] & ~changes[change + w]) ^ changes[change + size + w]
+    tallies[i] += STOPPED_WEIGHT if leaf == STOPPED else 1
+    hits[moved] = change << 32 | tree << ORIGIN_SHIFT | i
+    return moved + (difference != 0)
+
+
+@inline
+def _list_members(members: Any, node: Any, walking: Any, live: Any) -> Any:
+    for k in range(_SET):
+        word = members[k]
+        while word:
+            walking[live] = node << ORIGIN_SHIFT | 64 * k + lowest_bit(word)
+            live += 1
+            word &= word - 1
+    return live
+
+
+@inline
+def _is_narrow(node: Any, nodes: Any, groups: Any, size: Any) -> Any:
+    group, bits = nodes[3 * node] * (2 + 2 * size), 0
+    for w in range(size):
+        bits += popcount(groups[group + 2 + w])
+    return groups[group + 1] < 0 and bits <= _FEW_BITS and nodes[3 * node + 2] <= _FEW_EDGES
+
+
+@inline
+def _select(members: Any, mask: Any, pattern: Any, size: Any, planes: Any, chosen: Any) -> Any:
+    """Move the members that have `pattern` under `mask` into `chosen`. True if there are any."""
+    a, b, c, d = members[0], members[1], members[2], members[3]
+    for w in range(size):
+        bits = mask[w]
+        while bits:
+            bit = lowest_bit(bits)
+            plane, flip = ahead(planes, (64 * w + bit) * _SET), (pattern[w] >> bit & 1) - 1
+            a, b, c, d = a & (plane[0] ^ flip), b & (plane[1] ^ flip), c & (plane[2] ^ flip), d & (plane[3] ^ flip)
+            bits &= bits - 1
+    chosen[0], chosen[1], chosen[2], chosen[3] = a, b, c, d
+    for k in range(_SET):
+        members[k] ^= chosen[k]
+    return (a | b | c | d) != 0
+
+
+@inline
+def _emit(
+    states: Any, size: Any, changes: Any, hits: Any, moved: Any, starts: Any, successors: Any, origins: Any
+) -> None:
+    """Make the successors, sorted by their state. Those of one state stay in the order of their trees."""
+    for i in range(BLOCK):
+        starts[i] = 0
+    for h in range(moved):
+        starts[hits[h] & _PLACE] += 1
+    offset = 0
+    for i in range(BLOCK):
+        starts[i], offset = offset, offset + starts[i]
+    for h in range(moved):
+        hit = hits[h]
+        i, change = hit & _PLACE, hit >> 32
+        place = starts[i]
+        starts[i] = place + 1
+        origins[place] = hit & 0xFFFFFFFF
+        for w in range(size):
+            successors[place * size + w] = (states[i * size + w] & changes[change + w]) ^ changes[change + size + w]
+
+
+@inline
+def _deal(successors: Any, moved: Any, size: Any, partitions: Any, room: Any, picks: Any, counts: Any) -> None:
+    """List each partition's successors."""
+    for partition in range(partitions):
+        counts[partition] = 0
+    for place in range(moved):
+        partition = (np.int64(_state_hash(successors, place * size, size) >> np.uint64(12)) & 0xFFFF) * partitions >> 16
+        picks[partition * room + counts[partition]] = place
+        counts[partition] += 1
 
 
 @kernel
@@ -104,7 +214,7 @@ def expand(
     width: Any, tables: Any, edge_shift: Any, roots: Any, source: Any, batch: Any, scratch: Any, shape: Any
 ) -> None:
     """Walk every tree for the states of each pending block. A block with no miss gets its successors, in order."""
-    size, shift, states, root = len(width), np.uint64(edge_shift), raw(source), raw(roots)
+    size, shift, root = len(width), np.uint64(edge_shift), raw(roots)
     nodes, groups, terms, edges, changes = (
         raw(tables[0]),
         raw(tables[1]),
@@ -112,78 +222,82 @@ def expand(
         raw(tables[3]),
         raw(tables[4]),
     )
-    summary, tallies, misses = raw(batch[0]), raw(batch[1]), raw(batch[2])
-    successors, origins, picks = raw(batch[3]), raw(batch[4]), raw(batch[5])
-    walking, hits, starts, recent = raw(scratch[0]), raw(scratch[1]), raw(scratch[2]), raw(scratch[3])
-    number, step, block, room, most_misses, partitions = shape
+    walking, hits, spare, recent = raw(scratch[0]), raw(scratch[1]), raw(scratch[2]), raw(scratch[3])
+    planes, stack = raw(scratch[4]), raw(scratch[5])
+    summaries, all_states, all_tallies, misses = raw(batch[0]), raw(source), raw(batch[1]), raw(batch[2])
+    all_successors, all_origins, all_picks = raw(batch[3]), raw(batch[4]), raw(batch[5])
+    start, step, block, room, most_misses, partitions = shape
     total = len(source) // size
 
-    while number * block < total:
-        first, about, out = number * block, number * (SUMMARY + partitions), number * room
-        count, hit_count, miss_count = min(block, total - first), 0, 0
-        for tree in range(len(roots) if summary[about + PENDING] else 0):
-            # One tree at a time, one depth at a time, and with no branch on what a state holds.
-            live = count
-            for i in range(count):
-                walking[i] = root[tree] << ORIGIN_SHIFT | i
+    for number in range(start, (total + block - 1) // block, step):
+        summary, first = ahead(summaries, number * (SUMMARY + partitions)), number * block
+        if not summary[PENDING]:
+            continue
+        states, tallies, count = ahead(all_states, first * size), ahead(all_tallies, first), min(block, total - first)
+        _transpose(states, count, size, planes, spare)
+        for i in range(count):
+            tallies[i] = 0
+        moved = miss_count = 0
+        for tree in range(len(roots)):
+            # First the narrow nodes, on sets of states. The stack holds a node, then the states that have reached it.
+            stack[0], top, live = root[tree], 1, 0
+            for k in range(_SET):
+                stack[1 + k] = -1 if count >= 64 * (k + 1) else (1 << max(count - 64 * k, 0)) - 1
+            while top:
+                top -= 1
+                node, members = stack[top * (1 + _SET)], spare
+                for k in range(_SET):
+                    members[k] = stack[top * (1 + _SET) + 1 + k]
+                if top + _FEW_EDGES < STACK and _is_narrow(node, nodes, groups, size):
+                    row, mask = nodes[3 * node + 1], ahead(groups, nodes[3 * node] * (2 + 2 * size) + 2)
+                    for _ in range(nodes[3 * node + 2]):
+                        child, chosen = edges[row + 1], ahead(stack, top * (1 + _SET) + 1)
+                        if _select(members, mask, ahead(edges, row + 3), size, planes, chosen) and child != QUIET:
+                            stack[top * (1 + _SET)] = child
+                            top += child > 0
+                            for k in range(_SET if child < 0 else 0):
+                                word = chosen[k]
+                                while word:
+                                    i = 64 * k + lowest_bit(word)
+                                    moved = _arrive(i, child, tree, states, size, changes, tallies, hits, moved)
+                                    word &= word - 1
+                        row = edges[row + 2]
+                live = _list_members(members, node, walking, live)
+
+            # Then the states that are left, one by one, through the table of edges.
             while live:
                 still = 0
                 for j in range(live):
-                    i, node = walking[j] & ((1 << ORIGIN_SHIFT) - 1), walking[j] >> ORIGIN_SHIFT
-                    at, group = (first + i) * size, nodes[node] * (2 + 2 * size)
-                    tag, key = _edge_key(node, states, at, size, groups, group, terms)
-                    child = edges[_edge_row(tag, key, states, at, size, groups, group, edges, shift) + 1]
+                    i, node = walking[j] & _PLACE, walking[j] >> ORIGIN_SHIFT
+                    group = nodes[3 * node] * (2 + 2 * size)
+                    tag, key = _edge_key(node, states, i * size, size, groups, group, terms)
+                    child = edges[
+                        _edge_row(tag, key, states, i * size, size, ahead(groups, group + 2), edges, shift) + 1
+                    ]
                     walking[still] = child << ORIGIN_SHIFT | i
                     still += child > 0
-                    hits[hit_count] = child << 32 | tree << ORIGIN_SHIFT | i
-                    hit_count += child < QUIET
-                    if child == MISSING:
-                        for slot in range(0 if miss_count else _RECENT):
+                    if child < QUIET:
+                        moved = _arrive(i, child, tree, states, size, changes, tallies, hits, moved)
+                    elif child == MISSING:
+                        for slot in range(0 if miss_count else BLOCK):
                             recent[slot] = 0
                         slot = np.int64(key >> np.uint64(56))
                         if recent[slot] != np.int64(key) and miss_count < most_misses:
-                            miss = (number * most_misses + miss_count) * MISS
-                            misses[miss + MISS_STATE], misses[miss + MISS_TREE] = first + i, tree
-                            misses[miss + MISS_NODE] = node
-                            misses[miss + MISS_KEY] = recent[slot] = np.int64(key)
+                            miss = ahead(misses, (number * most_misses + miss_count) * MISS)
+                            miss[MISS_STATE], miss[MISS_TREE], miss[MISS_NODE] = first + i, tree, node
+                            miss[MISS_KEY] = recent[slot] = np.int64(key)
                             miss_count += 1
                 live = still
 
-        summary[about + MISSES] = miss_count
-        if summary[about + PENDING] and not miss_count:
-            for i in range(count):
-                tallies[first + i] = starts[i] = 0
-            moved = 0
-            for h in range(hit_count):
-                i, leaf = hits[h] & ((1 << ORIGIN_SHIFT) - 1), hits[h] >> 32
-                change, difference = max(FIRST_CHANGE - leaf, -1) * 2 * size + 2 * size, 0
-                for w in range(size):
-                    word = states[(first + i) * size + w]
-                    difference |= (word & changes[change + w]) ^ changes[change + size + w] ^ word
-                tallies[first + i] += STOPPED_WEIGHT if leaf == STOPPED else 1
-                hits[moved] = hits[h]
-                moved += difference != 0
-                starts[i] += difference != 0
-            offset = 0
-            for i in range(count):
-                starts[i], offset = offset, offset + starts[i]
-            for h in range(moved):
-                i, change = hits[h] & ((1 << ORIGIN_SHIFT) - 1), (FIRST_CHANGE + 1 - (hits[h] >> 32)) * 2 * size
-                place = out + starts[i]
-                starts[i] += 1
-                origins[place] = hits[h] & 0xFFFFFFFF
-                for w in range(size):
-                    word = states[(first + i) * size + w]
-                    successors[place * size + w] = (word & changes[change + w]) ^ changes[change + size + w]
-            for partition in range(partitions):
-                summary[about + SUMMARY + partition] = 0
-            for place in range(out, out + moved):
-                bits = np.int64(_state_hash(successors, place * size, size) >> np.uint64(12)) & 0xFFFF
-                partition = bits * partitions >> 16
-                picks[out * partitions + partition * room + summary[about + SUMMARY + partition]] = place
-                summary[about + SUMMARY + partition] += 1
-            summary[about + SUCCESSORS], summary[about + PENDING] = moved, 0
-        number += step
+        summary[MISSES] = miss_count
+        if not miss_count:
+            successors, picks = (
+                ahead(all_successors, number * room * size),
+                ahead(all_picks, number * room * partitions),
+            )
+            _emit(states, size, changes, hits, moved, spare, successors, ahead(all_origins, number * room))
+            _deal(successors, moved, size, partitions, room, picks, ahead(summary, SUMMARY))
+            summary[SUCCESSORS], summary[PENDING] = moved, 0
 
 
 @inline
@@ -215,10 +329,10 @@ def insert(width: Any, seen: Any, table_shift: Any, batch: Any, new_flags: Any, 
         count = summary[number * (SUMMARY + partitions) + SUMMARY + partition]
         for j in range(count + _AHEAD):
             if j < count:
-                row = np.int64(_state_hash(successors, picks[first + j] * size, size) >> shift)
+                row = np.int64(_state_hash(successors, (number * room + picks[first + j]) * size, size) >> shift)
                 prefetch(table, row * size)
             if j >= _AHEAD:
-                place = picks[first + j - _AHEAD]
+                place = number * room + picks[first + j - _AHEAD]
                 if _store(successors, place * size, size, table, shift, last):
                     flags[place] = 1
                     added += 1
@@ -243,6 +357,6 @@ def gather(width: Any, batch: Any, new_flags: Any, into: Any, parent_numbers: An
         for place in range(number * room, number * room + summary[number * (SUMMARY + partitions) + SUCCESSORS]):
             for w in range(size):
                 states[stored * size + w] = successors[place * size + w]
-            parents[stored] = first + number * block + (origins[place] & ((1 << ORIGIN_SHIFT) - 1))
+            parents[stored] = first + number * block + (origins[place] & _PLACE)
             stored += flags[place]
             flags[place] = 0

@@ -52,4 +52,13 @@ def _popcount(_typing: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda _context, builder, _signature, args: builder.ctpop(args[0])
 
 
-raw, prefetch, popcount = map(_intrinsic, (_raw, _prefetch, _popcount))
+def _lowest_bit(_typing: Any, word: Any) -> Any:
+    """The position of a word's lowest set bit. The word must not be zero."""
+    return types.int64(types.int64), lambda _context, builder, _signature, args: builder.cttz(args[0], cgutils.true_bit)
+
+
+def _ahead(_typing: Any, pointer: Any, offset: Any) -> Any:
+    return pointer(pointer, types.int64), lambda _context, builder, _signature, args: builder.gep(args[0], [args[1]])
+
+
+raw, ahead, prefetch, popcount, lowest_bit = map(_intrinsic, (_raw, _ahead, _prefetch, _popcount, _lowest_bit))
