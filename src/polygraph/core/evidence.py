@@ -1,6 +1,5 @@
 """The report that every command returns, and the fold from evidence to a verdict."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -73,6 +72,8 @@ class Finding:
 
 def finding_id(*names: str) -> str:
     """Made of names alone, so that it outlives unrelated edits."""
+    import hashlib
+
     return hashlib.sha256("\0".join(names).encode(errors="backslashreplace")).hexdigest()[:8]
 
 

@@ -14,9 +14,22 @@ from contextlib import contextmanager
 from typing import Any
 
 #: Seconds by which repeated runs move the clock forward.
-_SKEWS = (1.0, 34_000_001.7, 0.5, 61.0, 1800.3, 3 * 3600.0, 7 * 3600.0, 12 * 3600.0, 19 * 3600.0, 86_400.0)
+_SKEWS: tuple[float, ...] = (
+    1.0,
+    34_000_001.7,
+    0.5,
+    61.0,
+    1800.3,
+    3 * 3600.0,
+    7 * 3600.0,
+    12 * 3600.0,
+    19 * 3600.0,
+    86_400.0,
+)
 _SKEWS += tuple(days * 86_400.0 + 13 for days in (2, 3, 4, 5, 6, 17, 45, 183))
 _NEARLY_ZERO = 1e-9
+#: The real clock, for Polygraph's own use: reading it is not noticed, and it is never moved.
+stopwatch = time.perf_counter
 
 
 class _Watched:

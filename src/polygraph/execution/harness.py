@@ -1,5 +1,6 @@
 """Inside a worker: answers requests by calling the methods of one service. A message is one line of JSON."""
 
+import gc
 import json
 import os
 import signal
@@ -19,6 +20,7 @@ _PR_SET_PDEATHSIG = 1
 def serve(requests: BinaryIO, replies: BinaryIO, nowhere: int, service_name: str, board: str, memory: str) -> None:
     module, _, name = service_name.partition(":")
     service = getattr(import_module(module), name)()
+    gc.enable()
     _confine(int(memory))
     watchdog.start(cells.shared_board(board))
     os.dup2(nowhere, 2)

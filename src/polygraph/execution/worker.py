@@ -104,8 +104,11 @@ class Worker:
 
     def send(self, method: str, limits: Limits, /, **arguments: object) -> None:
         self._limits = limits
-        request = {"method": method, "arguments": arguments}
-        request["limits"] = [limits.seconds, limits.call_seconds, limits.memory]  # type: ignore[assignment]
+        request = {
+            "method": method,
+            "arguments": arguments,
+            "limits": [limits.seconds, limits.call_seconds, limits.memory],
+        }
         assert self._process.stdin
         with suppress(OSError, ValueError):  # `receive` reports a dead worker
             self._process.stdin.write(json.dumps(request).encode() + b"\n")

@@ -9,8 +9,6 @@ from polygraph.execution.worker import Worker, WorkerDied
 from polygraph.machines.check.confirm import Suspicion
 from polygraph.machines.check.explore import Exploration
 
-#: Two seeds put two strings in the same order half of the time, so code that uses sets is tried under more.
-MORE_SEEDS = (2, 3, 4, 5)
 _SURVEYED_STATES = 24
 
 
@@ -26,7 +24,7 @@ class Comparison:
 def compare_seeds(exploration: Exploration, outcome: dict[str, Any]) -> Comparison:
     session = exploration.session
     comparison = Comparison(trouble=exploration.twin_trouble)
-    extra = [session.start(seed) for seed in MORE_SEEDS if outcome["hashes"]]
+    extra = exploration.start_more_seeds()
     try:
         paths: list[list[int]] = []
         if not exploration.twin_trouble:

@@ -13,6 +13,8 @@ from polygraph.machines.search.horizon import Horizon
 
 #: The twin repeats this many states at most, which bounds its memory. Later ones are compared by sample.
 TWIN_STATES = 100_000
+#: Two seeds put two strings in the same order half of the time, so code that may show that order is tried under more.
+_MORE_SEEDS = (2, 3, 4, 5)
 _PRIMARY_SHARE, _TWIN_SHARE = 0.75, 0.25
 
 
@@ -26,6 +28,7 @@ class Exploration:
         #: The number of states that the twin has expanded too, and why it stopped short if it did.
         self.twinned = 0
         self.twin_trouble = ""
+        self._more_seeds: list[Worker] = []
         self._start()
 
     @property
@@ -92,6 +95,12 @@ class Exploration:
         except WorkerDied as death:
             self.twinned, self.twin_trouble = 0, death.cause
         self.twin.board[cells.STOP] = 0
+
+    def start_more_seeds(self) -> list[Worker]:
+        """Workers under further hash seeds, if those may matter. They are not yet `ready`."""
+        if self.result["hashes"] and not self._more_seeds:
+            self._more_seeds = list(map(self.session.start, _MORE_SEEDS))
+        return self._more_seeds
 
     def ask(self, method: str, worker: Worker | None = None, /, **arguments: object) -> Any:
         """A request that follows the search, and so is not bound by what is left of its time."""

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from polygraph.machines.lowering.tabulator import Miss
     from polygraph.machines.tables.search import TableSearch
 
-#: Filling one entry costs about as much as this many executions in the reference engine; a round trip, this many entries.
+#: Filling an entry costs about this many executions in the reference engine; and a round trip, this many entries.
 _ENTRY_COST, _ROUND_COST = 16, 6
 _FIRST_REVIEW = 12_000
 _SAMPLED_STATES, _MOST_PER_DEPTH = 192, 32
@@ -84,6 +84,7 @@ class LoweredRun:
         self._calls, self.trees = plan["calls"], len(plan["roles"])
         session.activity = "loading the kernel (the first time, compiling it)"
         session.tick()
+        self._exploration.start_more_seeds()  # they load while numba does
         from polygraph.machines.tables.search import TableSearch
 
         self.search = search = TableSearch(self, self._exploration.horizon, plan["roles"], plan["first"], self.threads)

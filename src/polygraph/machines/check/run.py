@@ -64,7 +64,7 @@ class _Check:
 
     def run(self) -> None:
         session, subject = self.session, self.subject
-        self.exploration = exploration = Exploration(session, profile=self.profile)
+        self.exploration = Exploration(session, profile=self.profile)
         subject.scope = scope_of(session)
         self._stage("load", f"{plural(session.description['moves'], 'move')}, under {session.target.python}")
         tally = self._search()
@@ -139,10 +139,8 @@ class _Check:
             else "all that the reference engine expanded, and a sample of each later depth"
         )
         self._stage("validate", f"{plural(run.validated, 'state')} agree: {extent}", ran=bool(run.validated))
-        self._stage(
-            "search",
-            f"{plural(tally.states, 'state')} from {plural(run.executions, 'execution')}, on {plural(run.threads, 'thread')}",
-        )
+        work = f"{plural(run.executions, 'execution')}, on {plural(run.threads, 'thread')}"
+        self._stage("search", f"{plural(tally.states, 'state')} from {work}")
         return ""
 
     def _outcome(self, end: str) -> dict[str, Any]:

@@ -67,7 +67,9 @@ def bound_note(session: Session, end: str, growing: list[tuple[str, str]]) -> No
         message, remedy = f"The search stopped at its bound of {size}.", f"Raise {flag}, or make the machine smaller."
         if growing:
             message += f" Still growing: {', '.join(f'`{path}` (now {value})' for path, value in growing)}."
-            remedy = f"If `{growing[0][0]}` has no limit, give it one with `require`, or `ignore` it. Otherwise raise {flag}."
+            remedy = (
+                f"If `{growing[0][0]}` has no limit, give it one with `require`, or `ignore` it; else raise {flag}."
+            )
         return Note(
             "bound-hit",
             message,

@@ -99,7 +99,7 @@ class Footprint:
         if (read := self._tested.get((slot, identity))) is None:
             read = self._tested[slot, identity] = Matching(slot, test, self.atoms.values)
         self.reads.setdefault(read, False)
-        return read  # type: ignore[no-any-return]
+        return read
 
     def count(self, container: Any, identity: Hashable, test: Test) -> bool:
         """Reads how many members pass the test. False where that would not be the whole story."""

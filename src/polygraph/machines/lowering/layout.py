@@ -35,8 +35,8 @@ class Slot:
         "name",
         "parent",
         "patterns",
+        "presence",
         "span",
-        "stored",
         "values",
         "variants",
     )
@@ -55,7 +55,7 @@ class Slot:
         self.children: dict[Hashable, Slot] = {}
         #: For a set or dict: a slot for each group of equal keys, which holds the one that is present, or ABSENT.
         self.members: dict[Any, Slot] = {}
-        self.stored: list[Slot] = []
+        self.presence = 0
         self.variants: list[tuple[Slot, int]] = []
         self.counted = False
 
@@ -90,6 +90,8 @@ class Layout:
         self.version = 0
         #: A hash of every code given out, to compare with another process.
         self.history = 0
+        #: The slot of each bit, by the bit's length.
+        self._owners: dict[int, Slot] = {}
         self._encoded: dict[tuple[Slot, int], int] = {}
         self._decoded: dict[tuple[Slot, int], int] = {}
 
@@ -123,6 +125,7 @@ class Layout:
         self.width += 1
         self.version += 1
         slot.bits.append(bit)
+        self._owners[self.width] = slot
         slot.mask |= bit
         above: Slot | None = slot
         while above:
@@ -180,9 +183,8 @@ class Layout:
             if _holds_nan(atoms.values[atom]):
                 raise Inexpressible(f"`{slot.name}` has NaN as a member or key")
             member = slot.member(atoms.values[atom])
-            if not member.mask:
-                slot.stored.append(member)
             bits |= self._pattern(member, atom)
+            slot.presence |= member.mask
             slot.variants.append((member, atom))
             self.version += 1
         return bits
@@ -211,7 +213,11 @@ class Layout:
         if kind is not SET and kind is not DICT:
             return self.snapshots.nodes[kind, label, tuple(map(refer, self._places(slot, kind, label, count)))]
         atoms = self.snapshots.atoms
-        keys = [member.values[bits & member.mask] for member in slot.stored if bits & member.mask]
+        keys, present = [], bits & slot.presence
+        while present:
+            member = self._owners[present.bit_length()]
+            keys.append(member.values[present & member.mask])
+            present &= ~member.mask
         if kind is SET:
             return self.snapshots.nodes[SET, None, tuple(sorted(keys))]
         if self.snapshots.dict_order:

@@ -70,11 +70,11 @@ class Loops:
         if not tests and shares == 1:
             return footprint.use(source)  # type: ignore[no-any-return]
         read = footprint.matching(slot, identity, self._in_share(_conjunction(tests), share, shares))
-        numbers = list(map(footprint.atoms.number, source))
+        numbers: list[Any] = list(map(footprint.atoms.number, source))
         if None in numbers:
             return self._foreign(source, loop)
         # In an order that depends on these members alone, and not on the others.
-        chosen = {footprint.atoms.values[n] for n in sorted(n for n in numbers if read.verdict(n) is not False)}  # type: ignore[arg-type, index, type-var]
+        chosen = {footprint.atoms.values[n] for n in sorted(n for n in numbers if read.verdict(n) is not False)}
         return self._while_unchanged(chosen, source, len(source), loop, conditions, inputs)
 
     def _foreign(self, source: Any, loop: Loop) -> Iterable[Any]:

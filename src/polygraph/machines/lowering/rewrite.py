@@ -38,7 +38,7 @@ class Lowered:
 def lower(function: Any, tracker: object) -> Lowered | None:
     """None for a function whose source is not at hand, or is not safe to rewrite."""
     definition = _definition(function)
-    return definition and _build(function, deepcopy(definition), tracker)
+    return _build(function, deepcopy(definition), tracker) if definition else None
 
 
 def lower_in_parts(function: Any, tracker: object) -> list[Lowered]:
@@ -53,7 +53,12 @@ def _definition(function: Any) -> _Definition | None:
     if type(function) is not FunctionType or not is_users(function.__code__.co_filename):
         return None
     definition = definition_of(function.__code__)
-    if definition is None or definition.args.vararg or definition.args.kwarg or getattr(definition, "type_params", ()):
+    if (
+        definition is None
+        or definition.args.vararg
+        or definition.args.kwarg
+        or getattr(definition, "type_params", None)
+    ):
         return None
     for node in ast.walk(definition):
         name = getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "arg", None) or ""

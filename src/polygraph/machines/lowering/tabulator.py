@@ -5,12 +5,11 @@ recorded here, by the reference engine's own examiner, and the kernel has nothin
 """
 
 from collections import Counter
-from time import perf_counter
 from typing import Any
 
 from polygraph.core.errors import Refusal
 from polygraph.execution import board as cells
-from polygraph.execution.entropy import entropy
+from polygraph.execution.entropy import entropy, stopwatch
 from polygraph.execution.watchdog import Halt, Hang, watchdog
 from polygraph.machines.lowering.jobs import Job, plan_jobs
 from polygraph.machines.lowering.layout import Inexpressible, Layout, Slot
@@ -31,6 +30,9 @@ Miss = tuple[int, int, int, int]
 #: What an execution came to, as two processes can compare it.
 Answer = Any
 _REHEARSALS = 8
+#: Two processes that make the same calls see the same globals, so one of them makes each call twice. Rules, which
+#: can need very many entries, only at first.
+_RULES_RUN_TWICE = 200
 
 
 class Tabulator:
@@ -59,7 +61,7 @@ class Tabulator:
         self.ledger.enter(level)
         answers = []
         for index, bits, tree, node in misses:
-            job, start = self._announce(index, tree), perf_counter()
+            job, start = self._announce(index, tree), stopwatch()
             key, slots = self.layout.decode(bits)
             reads = entropy.reads
             answer, leaf, alarm = (self._judge if job.rule else self._move)(job, index, bits, key, slots)
@@ -75,8 +77,8 @@ class Tabulator:
         return answers
 
     def repeat(self, misses: list[Miss]) -> list[Answer]:
-        """What `fill` should answer, from two runs of the code as it was written. Another process does this."""
-        answers = []
+        """What `fill` should answer, from the code as it was written. Another process does this."""
+        answers: list[Answer] = []
         for index, bits, tree, _ in misses:
             job, key = self._announce(index, tree), self.layout.decode(bits)[0]
             if job.call.name in self.ledger.abandoned or job.call.name in self.ledger.hangs:
@@ -85,8 +87,9 @@ class Tabulator:
             first = self._run_plain(job, key)
             if first == HUNG:
                 self.ledger.count_hang(job.call)
-            elif self._run_plain(job, key) != first:
+            elif (job.move or self.executions[job.call.name] < _RULES_RUN_TWICE) and self._run_plain(job, key) != first:
                 first = "unsteady"
+            self.executions[job.call.name] += 1
             if isinstance(first, tuple):
                 first = [self.layout.encode(first[0]), first[1], self.layout.history]
             # Where the whole rule fails, any one part of it may still hold.
@@ -148,14 +151,12 @@ class Tabulator:
             known |= read.mask
         if (bits ^ successor) & ~known:
             footprint.trouble = "the state changed in a way that could not be followed"
-        alarm = False
+        alarm = after != key and bool(self.examiner.ill_typed(machine, after))
         written = {write.slot.field for write in footprint.writes}
         for name, annotation in self.spec.types.items():
             slot = self.layout.root.child(name)
             if not annotation.elementwise and (slot in written or (bits ^ successor) & slot.span):
                 footprint.reads[Whole(slot)] = False
-            if (bits ^ successor) & (slot.span | self.layout.root.mask) and hasattr(machine, name):
-                alarm = alarm or not annotation.admits(getattr(machine, name))
         effects = self.examiner.effects_print(detail) if detail else 0
         return [successor, effects, self.layout.history], self.trees.change(footprint.writes, bits, successor), alarm
 
@@ -232,7 +233,7 @@ class Tabulator:
 
     def _account(self, name: str, start: float) -> None:
         self.executions[name] += 1
-        self.seconds[name] += perf_counter() - start  # type: ignore[assignment]
+        self.seconds[name] += stopwatch() - start  # type: ignore[assignment]
         if self.executions[name] < 64 or not self.executions[name] % 16:
             reads = [read for read, is_shape in self.footprint.reads.items() if not is_shape]
             width = sum(read.mask.bit_count() for read in reads)

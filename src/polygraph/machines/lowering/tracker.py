@@ -18,8 +18,7 @@ _MISSING: Any = object()
 _FIELD, _METHOD, _OTHER = "field", "method", "other"
 
 
-@cache
-def _access(cls: Any, name: str) -> Any:
+def _look_up(cls: Any, name: str) -> Any:
     """How `name` is looked up on an instance: as a field, a method, a property (which is returned), or otherwise."""
     if not kind_of(cls).cls or isinstance(cls.__getattribute__, FunctionType) or name.startswith("__"):
         return _OTHER
@@ -32,6 +31,9 @@ def _access(cls: Any, name: str) -> Any:
         return _FIELD if "__slots__" in vars(found.__objclass__) and not hasattr(cls, "__getattr__") else _OTHER
     inert = type(found) in (staticmethod, classmethod) or not hasattr(type(found), "__get__")
     return _FIELD if inert and not hasattr(cls, "__getattr__") else _OTHER
+
+
+_access: Callable[[type, str], Any] = cache(_look_up)
 
 
 class Tracker:

@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Callable
-from time import perf_counter
 from typing import Any
 
 from polygraph.core.values import attributes
 from polygraph.execution import board as cells
-from polygraph.execution.entropy import entropy
+from polygraph.execution.entropy import entropy, stopwatch
 from polygraph.execution.watchdog import Hang, watchdog
 from polygraph.machines.model.api import Effect, Step, current_premises
 from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
@@ -111,20 +110,22 @@ class Examiner:
     def effects_print(self, effects: tuple[Effect, ...]) -> int:
         return self.snapshots.fingerprint(self.snapshots.image([(effect.kind, effect.data) for effect in effects]))
 
-    def ill_typed(self, machine: Any) -> list[str]:
-        fields = attributes(machine) if self.spec.types else {}
-        return [name for name, kind in self.spec.types.items() if name in fields and not kind.admits(fields[name])]
-
-    def check_types(self, machine: Any, key: Key, index: int, move: Call | None) -> None:
+    def ill_typed(self, machine: Any, key: Key) -> list[str]:
         """A node at a place stands for all that is in it, so a state made of well-typed ones needs no look."""
+        if not self.spec.types:
+            return []
         places = {(key[0], at, node) for at, node in enumerate(key)} if self._flat(key) else None
         if places and places <= self._well_typed:
-            return
-        wrong = self.ill_typed(machine)
-        for name in wrong:
-            self.ledger.suspect("type", name, index, move)
+            return []
+        fields = attributes(machine)
+        wrong = [name for name, kind in self.spec.types.items() if name in fields and not kind.admits(fields[name])]
         if places and not wrong:
             self._well_typed |= places
+        return wrong
+
+    def check_types(self, machine: Any, key: Key, index: int, move: Call | None) -> None:
+        for name in self.ill_typed(machine, key):
+            self.ledger.suspect("type", name, index, move)
 
     def _flat(self, key: Key) -> bool:
         """Whether only the machine itself refers to other objects."""
@@ -138,7 +139,7 @@ class Examiner:
             return HUNG if kind == "hang" else "crashed", kind
         if move.name in self.ledger.abandoned:
             return HUNG, None
-        limit, start = watchdog.call_limit, perf_counter()
+        limit, start = watchdog.call_limit, stopwatch()
         if move.name in self.ledger.hangs:
             watchdog.call_limit = min(limit, _SECONDS_ONCE_HUNG)
         try:
@@ -149,7 +150,7 @@ class Examiner:
 
     def _charge(self, call: Call, start: float) -> None:
         if self.seconds is not None:
-            self.seconds[call.name] = self.seconds.get(call.name, 0.0) + perf_counter() - start
+            self.seconds[call.name] = self.seconds.get(call.name, 0.0) + stopwatch() - start
 
     def _judge_step(
         self, index: int, row: Row, source: Source, move: Call, outcome: str, detail: Any, after: Any
@@ -191,7 +192,7 @@ class Examiner:
         if kind or rule.name in ledger.abandoned:
             return True
         watchdog.board[cells.CALL] = rule.number
-        reads, start = entropy.reads, perf_counter() if self.seconds is not None else math.nan
+        reads, start = entropy.reads, stopwatch() if self.seconds is not None else math.nan
         current_premises.set(ledger.premises[rule.name])
         result = judge(rule, *subjects)
         current_premises.set(None)

@@ -53,7 +53,7 @@ class Ledger:
         if move and self.level == self.max_depth:
             self.failed_past_depth = True
         elif self.is_news(kind, name, state, move):
-            self.suspects[kind, name] = Suspect(state, move and move.number, rule and rule.number)
+            self.suspects[kind, name] = Suspect(state, move.number if move else None, rule.number if rule else None)
 
     def is_news(self, kind: str, name: str, state: int, move: Call | None = None) -> bool:
         """States are numbered breadth first, so the lowest number has the shortest witness."""

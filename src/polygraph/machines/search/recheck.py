@@ -26,7 +26,7 @@ def sample_states(search: ReferenceSearch, most: int | None = None) -> list[int]
         size = most or max(_SAMPLED, search.expanded // 400)
         firsts = {search.examiner.spec.calls[call].name: state for call, state in reversed(search.landmarks.items())}
         kept = [*kept[: size // 4], *firsts.values(), *Random(len(kept)).sample(kept, min(size * 3 // 4, len(kept)))]
-    chosen, steps = [], 0
+    chosen, steps = list[int](), 0
     for state in dict.fromkeys(kept):
         cost = (search.depth_of(state) + 1) * len(search.examiner.spec.calls)
         if steps + cost <= _STEP_BUDGET or not chosen:
@@ -45,7 +45,7 @@ def fresh_row(like: Examiner, spared: set[str], state: int, key: Key, source: So
 
 def recheck(search: ReferenceSearch, *, globals_change: bool) -> int:
     """Record any nondeterminism in the ledger, and return how many states were run again. Raises UnfaithfulCopy."""
-    ledger, snapshots = search.ledger, search.snapshots
+    ledger = search.ledger
     states = sample_states(search)
     for state in states + (states[:_SAMPLED] * REPEATS if globals_change else []):
         # One cause would otherwise be blamed on every action that comes after it.

@@ -126,7 +126,8 @@ def growing_fields(eras: list[list[dict[str, Any]]]) -> list[tuple[str, str]]:
     """The fields that are larger in each era of the search than in the one before, each with its largest value."""
     peaks: list[dict[str, tuple[float, Any]]] = []
     for states in eras:
-        peaks.append(peak := {})
+        peak: dict[str, tuple[float, Any]] = {}
+        peaks.append(peak)
         for path, size, value in (m for state in states for name, item in state.items() for m in _measures(name, item)):
             if size > peak.get(path, (-1, None))[0]:
                 peak[path] = size, value

@@ -1,10 +1,8 @@
 """The requests that a check makes of a worker. Arguments and results are plain JSON."""
 
-import dis
 from collections import Counter
 from dataclasses import asdict
-from types import CodeType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import Finding, Witness
@@ -22,13 +20,11 @@ from polygraph.machines.search.ledger import Ledger
 from polygraph.machines.search.recheck import UnfaithfulCopy, fresh_row, recheck, sample_states
 from polygraph.machines.search.reference import ReferenceSearch
 from polygraph.machines.search.worlds import Diverged, calm_the_collector
+from polygraph.machines.service.hashing import may_depend_on_hashes
 from polygraph.machines.service.observations import growing_fields, hidden_state, weak_evidence
 from polygraph.machines.service.witness import Teller
 from polygraph.machines.state.ambient import Ambient, Globals
 from polygraph.machines.state.snapshot import Key, Snapshots
-
-if TYPE_CHECKING:
-    from polygraph.machines.service.tables import TableService
 
 _FIRST_RECHECK = 2500
 _NO_LIMIT = 2**62
@@ -43,6 +39,7 @@ def _label(call: Call) -> str:
 class MachineService:
     spec: Spec
     search: ReferenceSearch
+    _tables: Any
 
     def open(self, file: str, name: str | None, settings: dict[str, str], order: list[str] | None) -> dict[str, Any]:
         """Load the machine named, or the file's first. `order` is how another worker numbered its calls."""
@@ -107,7 +104,7 @@ class MachineService:
         self._rechecked = 0
 
     def explore(self, expanded: int | None, found: int | None, rechecking: bool) -> dict[str, Any]:
-        """Search on, until either count of states is reached. `end` is "unfaithful" if it must begin again by replay."""
+        """Search on, until either count of states is reached. It ends as "unfaithful" if copies must not be used."""
         search, tally = self.search, self.search.tally
         try:
             while True:
@@ -125,6 +122,7 @@ class MachineService:
             "replayed": search.replayed,
             "rechecked": self._rechecked,
             "repeats": search.examiner.repeats,
+            "hashes": may_depend_on_hashes(self.spec, self._module, self.snapshots),
             "steady": all(kind != "nondeterminism" for kind, _ in search.ledger.suspects),
         }
 
@@ -167,7 +165,6 @@ class MachineService:
             "globals": [f"{owner.__name__}.{name}" for owner, name in changed],
             "others": [[*self.search.path_to(state), call] for state, call in landmarks[:200]] if changed else [],
             "spared": sorted(ledger.abandoned | set(ledger.hangs) | set(self._deadly)),
-            "hashes": self._may_depend_on_hashes(),
             "seconds": self.search.examiner.seconds or {},
         }
 
@@ -175,22 +172,6 @@ class MachineService:
         witness = Witness(self._teller.fields(construct(self.spec)))
         message = f"{goal} is true in no reachable state"
         return Finding("", FINDING_KINDS[goal.role], goal.name, message, locate_answer(goal.function), witness)
-
-    def _may_depend_on_hashes(self) -> bool:
-        atoms = self.snapshots.atoms.values
-        for kind, _, members in self.snapshots.nodes.listed:
-            if not kind.ordered and len(members) > 1 and any(m < 0 or type(atoms[m]) is not int for m in members):
-                return True
-        values = [value for owner in (self._module, *self.spec.cls.__mro__[:-2]) for value in vars(owner).values()]
-        values += [getattr(value, "__code__", None) for value in values]
-        for value in values:
-            if isinstance(value, set | frozenset) and any(type(member) is not int for member in value):
-                return True
-            if isinstance(value, CodeType):
-                if {"set", "frozenset", "hash"} & set(value.co_names) or dis.opmap["BUILD_SET"] in value.co_code[::2]:
-                    return True
-                values += value.co_consts
-        return any(type(atom) is frozenset and len(atom) > 1 for atom in atoms)
 
     def growth(self, eras: list[list[int]], lowered: bool) -> list[tuple[str, str]]:
         """`eras` holds numbers of states or, if `lowered`, their bits."""
@@ -222,7 +203,7 @@ class MachineService:
         from polygraph.machines.service.tables import TableService
 
         if request == "lower":
-            self._tables: TableService = TableService(self.search)
+            self._tables = TableService(self.search)
         elif request == "adopt":
             self.ledger = self._tables.tabulator.ledger
         return self._tables.answer(request, arguments)

@@ -1,14 +1,13 @@
 """Replays a path on a fresh instance, tells it step by step, and says whether a suspected fault really shows."""
 
 from dataclasses import asdict, dataclass
-from time import monotonic
 from typing import Any
 
 from polygraph.core.display import show, show_call
 from polygraph.core.evidence import Finding, Location, Witness, WitnessStep
 from polygraph.core.values import attributes, canonical, encode, encode_fields, scrub
 from polygraph.execution import board as cells
-from polygraph.execution.entropy import entropy
+from polygraph.execution.entropy import entropy, stopwatch
 from polygraph.execution.watchdog import Hang, watchdog
 from polygraph.machines.model.api import Step
 from polygraph.machines.model.source import locate, locate_answer, locate_class
@@ -120,7 +119,7 @@ class Teller:
             message = f"{name} changed the state and then refused"
             return (message, locate(self.spec.moves[path[-1]].function)) if refused and told.changed else None
         if kind == "type":
-            if name not in self.examiner.ill_typed(told.machine):
+            if name not in self.examiner.ill_typed(told.machine, self.snapshots.identity(told.machine)):
                 return None
             value = show(encode(attributes(told.machine)[name]))
             return f"{name} is {value}, which is outside {self.spec.types[name].text}", locate_class(
@@ -155,8 +154,8 @@ class Teller:
         first = self.tell(path, rule)
         cause = f"it reads {entropy.source}" if entropy.reads != reads else "it depends on something outside the state"
         changed_shared = self.snapshots.atoms.ambient.take_changed()
-        end, attempt = monotonic() + _SECONDS_TO_VARY, 0
-        while attempt < 2 * REPEATS or monotonic() < end:
+        end, attempt = stopwatch() + _SECONDS_TO_VARY, 0
+        while attempt < 2 * REPEATS or stopwatch() < end:
             again = self.tell(path, rule, attempt=attempt)
             if again.prints != first.prints:
                 return first, again, cause

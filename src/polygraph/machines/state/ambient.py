@@ -7,27 +7,26 @@ content is then no part of the state, it is watched for changes.
 import gc
 import sys
 from itertools import filterfalse
+from types import CodeType
 from typing import Any
 
 from polygraph.machines.model.source import is_users
 from polygraph.machines.state.probe import Probe, probe_within
 
-_WITH_CONTENT = {dict, tuple}
+_SCALARS = {str, int, float, bool, bytes, type(None), type, CodeType}
 
 
 class Ambient:
     """Create it while no machine is alive."""
 
     def __init__(self) -> None:
-        gc.unfreeze()
         gc.collect()
-        tracked = gc.get_objects()
+        level = gc.get_objects()
+        self._alive: list[Any] = list(level)
         # The collector does not list objects that cannot be in a cycle, such as `object()` or a dict of numbers.
-        self._alive: list[Any] = list(tracked)
-        while tracked:
-            untracked = list(filterfalse(gc.is_tracked, gc.get_referents(*tracked)))
-            self._alive += untracked
-            tracked = [item for item in untracked if type(item) in _WITH_CONTENT]
+        while level:
+            level = [o for o in filterfalse(gc.is_tracked, gc.get_referents(*level)) if type(o) not in _SCALARS]
+            self._alive += level
         self.ids = set(map(id, self._alive))
         self._modules = set(sys.modules)
         gc.freeze()

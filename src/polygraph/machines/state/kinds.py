@@ -131,6 +131,11 @@ def _read_cell(cell: CellType) -> Content:
         return None, []
 
 
+def _fill_cell(cell: CellType, _: object, parts: list[Any]) -> None:
+    if parts:
+        cell.cell_contents = parts[0]
+
+
 #: The globals of each piece of code met. They are no part of a state, so a copy of a function shares them.
 _namespaces: dict[CodeType, dict[str, Any]] = {}
 
@@ -214,7 +219,7 @@ _EXACT: dict[type, Kind] = {
         "cell",
         _read_cell,
         lambda *_: CellType(),
-        fill=lambda c, _, parts: parts and setattr(c, "cell_contents", *parts),
+        fill=_fill_cell,
     ),
     FunctionType: Kind("function", _read_function, _make_function, 2, _fill_function),
     MethodType: Kind(
@@ -396,8 +401,7 @@ def _read_class(cls: type) -> Content:
 _CLASS = Kind("class", _read_class)
 
 
-@cache
-def kind_of(cls: type) -> Kind:
+def _classify(cls: type) -> Kind:
     if cls in _EXACT:
         return _EXACT[cls]
     if issubclass(cls, type):
@@ -411,3 +415,6 @@ def kind_of(cls: type) -> Kind:
         kind = _instance(cls, base, dictionary)
     # Dropping a copy would run the finaliser of an object that the machine never dropped.
     return replace(kind, make=None) if base is object and hasattr(cls, "__del__") else kind
+
+
+kind_of: Callable[[type], Kind] = cache(_classify)

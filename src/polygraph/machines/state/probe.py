@@ -26,7 +26,7 @@ class Sensor:
 
 
 class Probe:
-    """Compares by identity what objects refer to, and what their views yield. Each view comes with its object's place."""
+    """Compares by identity what objects refer to and what their views yield. A view comes with its object's place."""
 
     __slots__ = ("_first", "_pieces", "_places", "_spaced", "_views")
 
@@ -55,7 +55,7 @@ class Probe:
         now = chain(
             map(get_referents, self._spaced[::2], repeat(_BOUNDARY)), map(chain, self._views, repeat(_BOUNDARY))
         )
-        return set(compress(self._places, map(any, map(map, repeat(is_not), now, self._pieces))))  # type: ignore[arg-type]
+        return set(compress(self._places, map(any, map(map, repeat(is_not), now, self._pieces))))
 
 
 def is_service_class(cls: type) -> bool:

@@ -281,11 +281,11 @@ def expand(
                     elif child == MISSING:
                         for slot in range(0 if miss_count else BLOCK):
                             recent[slot] = 0
-                        slot = np.int64(key >> np.uint64(56))
-                        if recent[slot] != np.int64(key) and miss_count < most_misses:
+                        place = np.int64(key >> np.uint64(56))
+                        if recent[place] != np.int64(key) and miss_count < most_misses:
                             miss = ahead(misses, (number * most_misses + miss_count) * MISS)
                             miss[MISS_STATE], miss[MISS_TREE], miss[MISS_NODE] = first + i, tree, node
-                            miss[MISS_KEY] = recent[slot] = np.int64(key)
+                            miss[MISS_KEY] = recent[place] = np.int64(key)
                             miss_count += 1
                 live = still
 

@@ -2,7 +2,8 @@
 
 import os
 import tempfile
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
@@ -23,8 +24,20 @@ def _cache_folder() -> str:
 
 
 numba.config.CACHE_DIR = _cache_folder()
-kernel: Any = numba.njit(nogil=True, cache=bool(numba.config.CACHE_DIR), error_model="numpy", no_cfunc_wrapper=True)
-inline: Any = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: _Function) -> _Function:
+    """Called from Python, without the global lock."""
+    return cast(_Function, numba.njit(nogil=True, cache=bool(numba.config.CACHE_DIR), **_OPTIONS)(function))
+
+
+def inline(function: _Function) -> _Function:
+    """Called only from a kernel."""
+    return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
 _intrinsic: Any = _untyped_intrinsic
 
 
@@ -34,7 +47,7 @@ def _raw(_typing: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
-    return types.CPointer(array.dtype)(array), generate
+    return types.CPointer(array.dtype)(array), generate  # type: ignore[attr-defined]
 
 
 def _prefetch(_typing: Any, pointer: Any, offset: Any) -> Any:
