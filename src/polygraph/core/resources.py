@@ -27,9 +27,13 @@ def cores() -> int:
 
 
 def _read(path: str | Path) -> str:
+    """Called from a signal handler amid the user's code, so it avoids `open`, which may be mocked, and codecs."""
     try:
-        with open(path, encoding="ascii", errors="replace") as file:
-            return file.read()
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            return os.read(descriptor, 2**16).decode(errors="replace")
+        finally:
+            os.close(descriptor)
     except OSError:
         return ""
 

@@ -13,6 +13,7 @@ from time import monotonic
 from types import CodeType, FrameType
 from typing import TypeVar
 
+from polygraph.core.resources import resident_memory
 from polygraph.execution import board as cells
 
 TICK = 0.02
@@ -48,10 +49,7 @@ class Watchdog:
         self._ticks = 0
 
     def start(self, board: memoryview) -> None:
-        from polygraph.core.resources import resident_memory
-
         self.board = board
-        self._measure = resident_memory
         self._parent = os.getppid()
         if hasattr(signal, "setitimer"):
             signal.signal(signal.SIGALRM, self._tick)
@@ -67,7 +65,7 @@ class Watchdog:
     def _tick(self, _signal: int, frame: FrameType | None) -> None:
         if os.getppid() != self._parent:
             os._exit(1)
-        self.board[cells.MEMORY] = memory = self._measure()
+        self.board[cells.MEMORY] = memory = resident_memory()
         if self.board[cells.STOP]:
             self.halt = "interrupted"
         elif monotonic() > self.deadline:

@@ -22,7 +22,7 @@ from polygraph.machines.check.session import Session, Target
 STAGES = ("load", "explore", "lower", "validate", "search", "determinism", "confirm", "deadlock", "liveness", "vacuity")
 #: A machine is lowered once the states already found hold this much work, counted in executions. Each state costs
 #: one for each action and rule, and the second figure besides. Less than that is done before numba could be loaded.
-_LOWERING_WORK, _WORK_PER_STATE = 130_000, 15
+_LOWERING_WORK, _WORK_PER_STATE = 90_000, 15
 _LEAST_STATES = 200
 _GROWTH_ERAS, _STATES_PER_ERA = 4, 12
 

@@ -112,8 +112,8 @@ class Footprint:
             for at in range(length or 0):
                 slot.child(at).counted = True
         self.reads.setdefault(read, False)
-        numbers = map(self.atoms.number, container)
-        return test is everything or all(atom is not None and read.verdict(atom) is not None for atom in numbers)
+        numbers = () if test is everything else self.atoms.numbers(container)
+        return all(atom is not None and read.verdict(atom) is not None for atom in numbers)
 
 
 def everything(member: object) -> bool:

@@ -10,10 +10,11 @@ from typing import Any
 from polygraph.core.values import attributes
 from polygraph.machines.state.atoms import stable_hash
 from polygraph.machines.state.kinds import ADDRESS, DICT, SET, Kind
-from polygraph.machines.state.snapshot import Key, Snapshots
+from polygraph.machines.state.snapshot import Key, Memo, Snapshots
 
 MAX_BITS = 64 * 64
 ABSENT = -1
+_CHUNK = 10
 #: Steps to the slots that hold a dict's order of keys, and the value under a key.
 ORDER, VALUE = ("order",), ("value",)
 #: What a slot holds when it is no atom: the kind, label and number of parts of a node.
@@ -28,6 +29,7 @@ class Slot:
     __slots__ = (
         "bits",
         "children",
+        "chunks",
         "counted",
         "field",
         "mask",
@@ -35,7 +37,6 @@ class Slot:
         "name",
         "parent",
         "patterns",
-        "presence",
         "span",
         "values",
         "variants",
@@ -55,7 +56,8 @@ class Slot:
         self.children: dict[Hashable, Slot] = {}
         #: For a set or dict: a slot for each group of equal keys, which holds the one that is present, or ABSENT.
         self.members: dict[Any, Slot] = {}
-        self.presence = 0
+        #: The bits of the members, a few members at a time.
+        self.chunks: list[int] = []
         self.variants: list[tuple[Slot, int]] = []
         self.counted = False
 
@@ -80,6 +82,11 @@ def _holds_nan(value: Any) -> bool:
     return bool(value != value)
 
 
+def _chunks(slot: Slot) -> list[int]:
+    masks = list(dict.fromkeys(member.mask for member, _ in slot.variants))
+    return [sum(masks[at : at + _CHUNK]) for at in range(0, len(masks), _CHUNK)]
+
+
 class Layout:
     def __init__(self, snapshots: Snapshots) -> None:
         self.snapshots = snapshots
@@ -92,7 +99,9 @@ class Layout:
         self.history = 0
         #: The slot of each bit, by the bit's length.
         self._owners: dict[int, Slot] = {}
+        self._present = Memo(self._members_in)
         self._encoded: dict[tuple[Slot, int], int] = {}
+        self._parts: dict[tuple[Slot, Kind, Any, int], list[Slot]] = {}
         self._decoded: dict[tuple[Slot, int], int] = {}
 
     def encode(self, key: Key) -> int:
@@ -166,8 +175,10 @@ class Layout:
         return bits
 
     def _places(self, slot: Slot, kind: Kind, label: Any, count: int) -> list[Slot]:
-        names = kind.attributes(label)
-        return list(map(slot.child, (*range(count - len(names)), *names)))
+        if (places := self._parts.get((slot, kind, label, count))) is None:
+            names = kind.attributes(label)
+            places = self._parts[slot, kind, label, count] = list(map(slot.child, (*range(count - len(names)), *names)))
+        return places
 
     def _members(self, slot: Slot, keys: tuple[int, ...]) -> int:
         if min(keys, default=0) < 0:
@@ -184,10 +195,18 @@ class Layout:
                 raise Inexpressible(f"`{slot.name}` has NaN as a member or key")
             member = slot.member(atoms.values[atom])
             bits |= self._pattern(member, atom)
-            slot.presence |= member.mask
             slot.variants.append((member, atom))
+            slot.chunks = _chunks(slot)
             self.version += 1
         return bits
+
+    def _members_in(self, bits: int) -> list[int]:
+        members = []
+        while bits:
+            member = self._owners[bits.bit_length()]
+            members.append(member.values[bits & member.mask])
+            bits &= ~member.mask
+        return members
 
     def decode(self, bits: int) -> tuple[Key, list[Slot]]:
         """The state's key, and the slot of each of its objects."""
@@ -213,11 +232,9 @@ class Layout:
         if kind is not SET and kind is not DICT:
             return self.snapshots.nodes[kind, label, tuple(map(refer, self._places(slot, kind, label, count)))]
         atoms = self.snapshots.atoms
-        keys, present = [], bits & slot.presence
-        while present:
-            member = self._owners[present.bit_length()]
-            keys.append(member.values[present & member.mask])
-            present &= ~member.mask
+        keys: list[int] = []
+        for chunk in slot.chunks:
+            keys += self._present[bits & chunk]
         if kind is SET:
             return self.snapshots.nodes[SET, None, tuple(sorted(keys))]
         if self.snapshots.dict_order:

@@ -70,18 +70,18 @@ class Loops:
         if not tests and shares == 1:
             return footprint.use(source)  # type: ignore[no-any-return]
         read = footprint.matching(slot, identity, self._in_share(_conjunction(tests), share, shares))
-        numbers: list[Any] = list(map(footprint.atoms.number, source))
+        numbers: list[Any] = footprint.atoms.numbers(source)
         if None in numbers:
             return self._foreign(source, loop)
         # In an order that depends on these members alone, and not on the others.
-        chosen = {footprint.atoms.values[n] for n in sorted(n for n in numbers if read.verdict(n) is not False)}
+        chosen = set(map(footprint.atoms.values.__getitem__, sorted(read.among(numbers))))
         return self._while_unchanged(chosen, source, len(source), loop, conditions, inputs)
 
     def _foreign(self, source: Any, loop: Loop) -> Iterable[Any]:
         elements = self._invoke(source, loop.view) if loop.view not in ("", "enumerate") else source
         self.footprint.use(elements)
         if loop.number not in self.shares:
-            return enumerate(elements) if loop.view == "enumerate" else elements  # type: ignore[no-any-return]
+            return enumerate(elements) if loop.view == "enumerate" else elements
         if isinstance(elements, set | frozenset) and None in map(self.footprint.atoms.number, elements):
             self.footprint.trouble = "a rule loops over a set of mutable objects"
         return self._shared(enumerate(elements) if loop.view == "enumerate" else iter(elements), loop, self.guard)

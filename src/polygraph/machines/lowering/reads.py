@@ -48,6 +48,13 @@ class Matching(_Tested):
 
     _mask: int = 0
     _variants: int = 0
+    _failing: set[int] = field(default_factory=set)
+
+    def among(self, atoms: list[int]) -> set[int]:
+        matching = set(atoms) - self._failing
+        failing = {atom for atom in matching if self.verdict(atom) is False}
+        self._failing |= failing
+        return matching - failing
 
     @property
     def mask(self) -> int:

@@ -1,7 +1,7 @@
 """Numbers for the values that nothing can change: scalars, immutable compounds of them, and ambient objects."""
 
 import zlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from enum import Enum
 from functools import cache
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
@@ -135,6 +135,10 @@ class Atoms:
                     number = self._numbers[key] = self._add(value, mark)
                 return number
         return self._by_identity(value)
+
+    def numbers(self, values: Collection[Any]) -> list[int | None]:
+        numbers = list(map(self.known.get, map(id, values)))
+        return list(map(self.number, values)) if None in numbers else numbers
 
     def _by_identity(self, value: Any) -> int | None:
         cls = type(value)

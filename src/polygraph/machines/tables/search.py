@@ -143,7 +143,6 @@ class TableSearch:
         overflowed = store.absorb(moves, first, self.horizon.room(level, store.count), self._parallel)
         if store.count > level_end and self.levels[-1] != level_end:
             self.levels.append(level_end)
-        self.expanded = first + count
         tally.states, tally.depth = store.count, len(self.levels) - 1
         tally.transitions += int((moves.tallies % kernel.STOPPED_WEIGHT).sum())
         if not self._deadlocked and not moves.tallies.all():
@@ -152,6 +151,7 @@ class TableSearch:
             for state in stuck[self._terminals.tallies == 0][:1].tolist():
                 self._deadlocked = True
                 self.oracle.stuck(level, state, self.bits_of([state])[0])
+        self.expanded = first + count
         return overflowed
 
     def bits_of(self, states: Sequence[int]) -> list[int]:

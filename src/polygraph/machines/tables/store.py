@@ -11,6 +11,8 @@ from polygraph.machines.tables.words import Words, to_words, width_of, zeros
 _FIRST_ROWS = 1 << 16
 #: A table grows when it is this full, or when the successors at hand could fill it past the second figure.
 _LOAD, _WORST_LOAD = 0.7, 0.92
+#: Below this many words a table grows faster, since fresh memory is slow to touch and little is at stake.
+_SMALL_TABLE = 1 << 22
 #: Runs a function once for each of so many numbers, on as many threads.
 Parallel = Callable[[Callable[[int], object], int], None]
 
@@ -45,7 +47,7 @@ class Store:
         rows, filled = len(self._tables[partition]) // self.size, self._filled[partition]
         arriving = int(batch.summary[: batch.blocks, kernel.SUMMARY + partition].sum())
         while filled > _LOAD * rows or filled + arriving > _WORST_LOAD * rows:
-            rows *= 2
+            rows *= 2 if rows * self.size >= _SMALL_TABLE else 4
         return rows
 
     def bytes_needed(self, batch: Batch) -> int:

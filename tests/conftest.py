@@ -1,0 +1,52 @@
+import os
+import textwrap
+
+import pytest
+
+from polygraph.commands import COMMANDS
+from polygraph.core.monitor import Monitor
+
+PRELUDE = "from dataclasses import dataclass, field\nfrom polygraph import *\n"
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own working folder and settings, and sees none of the developer's."""
+    (settings := tmp_path / ".settings.toml").touch()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("POLYGRAPH_CONFIG", str(settings))
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR", "NO_COLOR", "PYTHONPATH"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write a machine file. Its first two lines import the API, so the source given begins on line 3."""
+
+    def write(source, name="machine.py"):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(PRELUDE + textwrap.dedent(source).lstrip("\n"), encoding="utf-8")
+        return name
+
+    return write
+
+
+@pytest.fixture
+def check(write):
+    """Check the one machine in some source, and give its subject."""
+
+    def check(source, **options):
+        report = COMMANDS["check"].run(Monitor(), target=write(source), **options)
+        assert not report.notes
+        (subject,) = report.subjects
+        return subject
+
+    return check
+
+
+def pytest_sessionfinish(session):
+
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") == "true" and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("No test may be skipped in CI.")
+        session.exitstatus = 1

@@ -1,0 +1,112 @@
+import pytest
+from helpers import found
+
+SOURCE = """
+import datetime, itertools, os, random, secrets, time, uuid
+from time import monotonic
+from random import choice
+START, IDS, LOG, SHARED, CALLS, FLAG = time.time(), itertools.count(), [], [], 0, False
+
+@dataclass
+class M(Machine):
+    dials: list = field(default_factory=lambda: [0] * {dials})
+    names: set = field(default_factory=lambda: {{"left", "right"}})
+    v: object = 0
+
+    @action(i=range({dials}))
+    def turn(self, i):
+        self.dials[i] = min(self.dials[i] + 1, 5)
+
+    @action
+    def act(self):
+        global CALLS
+        require(min(self.dials) == 5, "not yet")
+        {statement}
+
+    @invariant
+    def fine(self):
+        return True
+"""
+
+VARYING = {
+    "coin": "self.v = random.random() < 0.5",
+    "rare draw": "self.v = random.random() < 1e-6",
+    "rare choice": "self.v = choice(range(10**6)) == 0",
+    "own generator": "self.v = random.Random().random() < 0.5",
+    "secrets": "self.v = secrets.randbelow(2)",
+    "uuid": "self.v = uuid.uuid4()",
+    "timestamp": "self.v = monotonic()",
+    "deadline": "self.v = time.time() - START > 3600",
+    "weekday": "self.v = datetime.datetime.now().weekday() < 5",
+    "today": "self.v = datetime.date.today()",
+    "effect": "emit('sent', id=secrets.token_hex())",
+    "counter": "self.v = next(IDS) % 2",
+    "global": "CALLS += 1; self.v = CALLS % 2",
+    "set order": "self.v = next(iter(self.names))",
+    "hash": "self.v = hash('a') % 1000",
+    "process": "self.v = os.getpid()",
+}
+STEADY = {
+    "reads the clock": "self.v = time.time() > 0 and datetime.datetime.now().year > 2000",
+    "times itself": "start = monotonic(); self.v = monotonic() - start < 60",
+    "draws in vain": "self.v = random.random() < 1",
+    "seeds first": "random.seed(1); self.v = random.randrange(9)",
+    "keeps a log": "CALLS += 1; LOG.append(self.v); self.v = 1",
+    "sorts a set": "self.v = tuple(sorted(self.names))",
+    "stores a hash": "self.v = hash('a')",
+}
+
+
+@pytest.mark.parametrize("dials", [1, 5], ids=["early", "deep in tables"])
+@pytest.mark.parametrize("case", VARYING)
+def test_an_outcome_that_varies_is_a_finding(check, case, dials):
+    if (case, dials) == ("set order", 5):  # two seeds put two names in one order half of the time
+        subject = check(SOURCE.format(dials=dials, statement="self.v = ''.join(self.names | set('abcdefg'))"))
+    else:
+        subject = check(SOURCE.format(dials=dials, statement=VARYING[case]))
+    assert found(subject) == {("nondeterminism", "act"): 5 * dials + 1}
+    witness = subject.findings[0].witness
+    assert (witness.other.state, witness.other.effects) != (witness.steps[-1].state, witness.steps[-1].effects)
+
+
+@pytest.mark.parametrize("dials", [1, 5], ids=["early", "deep in tables"])
+@pytest.mark.parametrize("case", STEADY)
+def test_merely_reading_the_clock_randomness_or_a_global_is_not(check, case, dials):
+    subject = check(SOURCE.format(dials=dials, statement=STEADY[case]))
+    assert subject.verdict == "clean", subject.notes or subject.findings
+    assert subject.stats["engine"] == ("tables" if dials == 5 else "reference")
+
+
+def simple(first, members):
+    return (
+        f"import random, uuid\nSHARED, FLAG = [], False\nclass M(Machine):\n    def __init__(self): {first}\n"
+        + "".join(f"    {line}\n" for line in members.split("\n"))
+    )
+
+
+def test_a_first_state_that_varies_is_blamed_on_the_constructor(check):
+    subject = check(simple("self.id = uuid.uuid4()", "@action\ndef act(self): pass"))
+    assert found(subject) == {("nondeterminism", "__init__"): 0}
+
+
+def test_a_rule_that_varies_is_a_finding(check):
+    subject = check(
+        simple("pass", "@action\ndef act(self): pass\n@invariant\ndef rule(self): return random.random() < 0.999")
+    )
+    assert ("nondeterminism", "rule") in found(subject)
+
+
+def test_a_global_that_another_action_sets_is_a_finding(check):
+    members = "@action\ndef read(self): self.v = FLAG\n@action\ndef raise_flag(self):\n    global FLAG\n    FLAG = True"
+    assert found(check(simple("self.v = False", members))) == {("nondeterminism", "read"): 1}
+
+
+def test_changing_a_list_that_all_instances_share_is_a_finding(check):
+    subject = check(simple("self.items = SHARED", "@action\ndef add(self): self.items[:] = [1]"))
+    assert found(subject) == {("nondeterminism", "add"): 1}
+    assert "share" in subject.findings[0].message
+
+
+def test_a_domain_made_from_a_set_is_no_finding(check):
+    members = "@action(k=list({'a', 'b', 'c', 'd', 'e'}))\ndef put(self, k): self.v = k\n@invariant\ndef rule(self): return True"
+    assert check(simple("self.v = ''", members)).verdict == "clean"

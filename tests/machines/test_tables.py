@@ -1,0 +1,148 @@
+from dataclasses import replace
+
+import pytest
+from helpers import ROOT, codes, counts, found, note
+
+from polygraph.commands import COMMANDS
+from polygraph.core.monitor import Monitor
+from polygraph.machines.tables.forest import Forest
+
+
+def check_model(name, *constants, **options):
+    target = str(ROOT / "benchmarks" / "models" / f"{name}.py")
+    return COMMANDS["check"].run(Monitor(), target=target, constants=constants, **options).subjects[0]
+
+
+DIALS = """
+    @dataclass
+    class M(Machine):
+        dials: list[int] = field(default_factory=lambda: [0] * 5)
+        a: list = field(default_factory=lambda: [0])
+        b: object = field(default_factory=lambda: [0])
+        @action(i=range(5))
+        def turn(self, i):
+            self.dials[i] = min(self.dials[i] + 1, 5)
+        @action
+        def late(self):
+            require(all(dial == 5 for dial in self.dials), "not yet")
+            {late}
+        @invariant
+        def rule(self): return {rule}
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "constant", "expected", "most_executions"),
+    [
+        ("twophase", "N=7", (296_448, 2_744_705), 300),
+        ("philosophers", "N=8", (24_126, 158_929), 300),
+        ("paxos", "B=3", (185_369, 1_316_583), 2500),
+    ],
+)
+def test_large_models_are_lowered_unchanged_and_need_few_executions(name, constant, expected, most_executions):
+    subject = check_model(name, constant)
+    assert (subject.verdict, subject.stats["engine"], counts(subject)) == ("clean", "tables", expected)
+    assert subject.stats["validation"] == "sampled"
+    assert subject.stats["executions"] < most_executions
+
+
+def test_results_do_not_depend_on_the_number_of_threads():
+    subjects = [check_model("philosophers", "N=9", "ORDERED=False", workers=threads) for threads in (1, 2, 5)]
+    assert found(subjects[0]) == {("deadlock", "deadlock"): 18}
+    assert len({repr((counts(s), s.findings, s.notes, s.stats["executions"])) for s in subjects}) == 1
+
+
+def test_validate_all_compares_every_state():
+    stats = check_model("twophase", "N=5", validate="all").stats
+    assert (stats["engine"], stats["validation"], stats["validated"]) == ("tables", "full", 8832)
+
+
+@pytest.mark.parametrize("validate", ["sample", "all"])
+def test_wrong_tables_are_discarded(check, monkeypatch, validate):
+    add = Forest.add
+
+    def spoil(forest, additions):
+        deep = sum(len(edges) for edges in forest._edges) > 25
+        add(
+            forest,
+            additions | {"edges": [(n, s, -1 if deep and child < -3 else child) for n, s, child in additions["edges"]]},
+        )
+
+    monkeypatch.setattr(Forest, "add", spoil)
+    subject = check(DIALS.format(late="pass", rule="True"), validate=validate)
+    assert (subject.verdict, subject.stats["engine"], subject.stats["states"]) == ("clean", "reference", 6**5)
+    assert "disagreed" in note(subject, "reference-engine").message
+
+
+def test_sharing_that_appears_late_falls_back_and_says_why(check):
+    subject = check(DIALS.format(late="self.a[0] = self.b is self.a; self.b = self.a", rule="not self.b[0]"))
+    assert found(subject) == {("invariant", "rule"): 27}
+    assert "`b` and `a` are one object" in note(subject, "reference-engine").message
+
+
+def test_user_code_never_sees_a_proxy(check):
+    late = "import json; self.b = json.dumps(self.a) if (type(self.a), type(self)) == (list, M) else None"
+    subject = check(DIALS.format(late=late, rule="self.b is not None"))
+    assert (subject.verdict, subject.stats["engine"]) == ("clean", "tables")
+
+
+def test_states_widen_past_several_words(check):
+    source = """
+        @dataclass
+        class M(Machine):
+            n: int = 0
+            seen: set = field(default_factory=set)
+            @action(k=[0, 1])
+            def step(self, k):
+                self.n = min(self.n + 1, 150)
+                self.seen = {(self.n, k)}
+            @invariant
+            def rule(self): return (140, 1) not in self.seen
+    """
+    tables, reference = check(source, engine="tables"), check(source, engine="reference")
+    assert (tables.stats["engine"], counts(tables), found(tables)) == (
+        "tables",
+        (301, 602),
+        {("invariant", "rule"): 140},
+    )
+    assert tables.findings == reference.findings
+
+
+def test_tables_that_do_not_pay_are_dropped_and_the_profile_names_the_cause(check):
+    source = DIALS.format(late="pass", rule="sum(self.dials) >= 0").replace("+ 1, 5)", "+ 1, 7)")
+    subject = check(
+        source.replace("self.dials[i] = min(self.dials[i]", "self.dials[i] = min(list(self.dials)[i]"), profile=True
+    )
+    assert (subject.stats["engine"], subject.stats["states"]) == ("reference", 8**5)
+    assert "do not pay: `turn`" in note(subject, "reference-engine").message
+    assert (subject.profile[0]["name"], subject.profile[0]["reads"]) == ("turn", ["all of dials"])
+
+
+@pytest.mark.parametrize("options", [{}, {"max_states": 9000}, {"max_depth": 9}], ids=str)
+def test_both_engines_stop_at_the_same_place(check, options):
+    source = DIALS.format(late="pass", rule="self.dials[0] < 2").replace("+ 1, 5)", "+ 1, 9)")
+    tables, reference = (check(source, engine=engine, max_memory="2G", **options) for engine in ("tables", "reference"))
+    assert tables.stats["engine"] == "tables"
+    assert codes(tables) == ["bound-hit" if options else "stopped-early"]
+    assert replace(tables, stats=counts(tables), stages=[]) == replace(reference, stats=counts(reference), stages=[])
+
+
+def test_keep_going_searches_everything(check):
+    subject = check(DIALS.format(late="pass", rule="self.dials[0] < 2").replace("+ 1, 5)", "+ 1, 9)"), keep_going=True)
+    assert (subject.stats["states"], subject.stats["complete"]) == (10**5, True)
+
+
+def test_a_rule_over_a_set_is_split_and_a_subclass_that_calls_super_is_followed(check):
+    subject = check("""
+        @dataclass
+        class Base(Machine):
+            mail: set = field(default_factory=set)
+            def send(self, n): self.mail.add(n)
+        class M(Base):
+            @action(n=range(16))
+            def send(self, n): super().send(n)
+            @invariant
+            def rule(self): return all(str(m) != "x" for m in self.mail)
+    """)
+    assert (subject.verdict, subject.stats["states"], subject.stats["engine"]) == ("clean", 2**16, "tables")
+    assert subject.stats["executions"] < 500

@@ -1,0 +1,68 @@
+"""Runs the examples in the docs. In expected output, `...` stands for any text."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from helpers import ROOT, polygraph
+
+from polygraph.commands import COMMANDS
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.M | re.S)
+
+
+def pattern(expected):
+    lines = [
+        r"(?:.*\n)*?" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + r"\n" for line in expected
+    ]
+    return "".join(lines)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda page: page.name
+)
+def test_examples_give_the_output_shown(page):
+    for folder in ("examples", "benchmarks"):
+        shutil.copytree(ROOT / folder, folder)
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for language, title, text in BLOCK.findall(page.read_text()):
+        if title:
+            Path(title).write_text(text)
+        for example in re.split(r"^\$ ", text, flags=re.M)[1:] if language == "console" else ():
+            command, *expected = example.splitlines()
+            output = subprocess.run(shlex.split(command), capture_output=True, text=True, env=env).stdout
+            assert re.fullmatch(pattern(expected), output), f"{command}\n{output}"
+
+
+def test_the_settings_example_is_accepted():
+    _, title, text = BLOCK.findall((ROOT / "docs" / "reference.md").read_text())[0]
+    Path(title).write_text(text)
+    shutil.copy(ROOT / "examples" / "single_charge.py", ".")
+    assert "600 s, 8.0 GiB" in polygraph("check", "single_charge.py").stdout
+
+
+def test_every_code_and_option_is_documented():
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
+    used = set(re.findall(r'(?:Refusal|refusal|refuse|Note|__init__)\(\s*"([a-z-]+)"', source))
+    rows = re.findall(r"^(?:\| )?(`[^|]*)", (ROOT / "docs" / "errors.md").read_text(), re.M)
+    assert used == {code for row in rows for code in re.findall(r"`([a-z-]+)`", row)}
+    reference = (ROOT / "docs" / "reference.md").read_text()
+    for name in COMMANDS:
+        assert all(
+            flag in reference for flag in set(re.findall(r"--[a-z-]+", polygraph(name, "--help").stdout)) - {"--help"}
+        )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./]+)(?:#([\w-]+))?\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.M)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+        ]
