@@ -80,9 +80,7 @@ def main() -> None:
         parser.error(f"no such model: {unknown}" if options.repeats > 0 else "--repeats must be at least 1")
     if missing := [package for peer in PEERS for package in missing_packages(peer)]:
         sys.exit(f"The benchmark needs more programs. On Debian or Ubuntu: apt-get install {' '.join(missing)}")
-    print(
-        f"Whole processes on {cores()} cores. A ratio is the peer's figure over Polygraph's; Spin's includes its build.\n"
-    )
+    print(f"Whole processes on {cores()} cores. Ratios are the peer's over Polygraph's. Spin includes its build.\n")
     print(ROW.format("model", "states", "checker", "seconds", "peak", "time", "memory"))
     with tempfile.TemporaryDirectory() as name:
         for model, sizes, peers in SMALL if options.small else LARGE:

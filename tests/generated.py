@@ -250,9 +250,8 @@ class Writer:
         if hole == "K":
             return f"KEYS[{self.fill('I', depth)}]"
         if hole == "S":
-            while "\n" in (statement := self.pick(3, 2)) or statement.startswith(("if", "for", "while")):
-                pass
-            return statement
+            simple = [t for name in self.fields for t in FIELDS[name][3] if not re.search(r"\n|^(if|for|while) ", t)]
+            return self.expand(choice(simple), 2)
         if hole == "C":
             joined = choice(["C and C", "C or C", "not C"]) if depth < 2 and self.random.random() < 0.4 else None
             return f"({self.expand(joined, depth) if joined else self.pick(2, depth)})"

@@ -30,6 +30,7 @@ def pattern(expected):
 def test_examples_give_the_output_shown(page):
     for folder in ("examples", "benchmarks"):
         shutil.copytree(ROOT / folder, folder)
+    Path("pyproject.toml").touch()
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     for language, title, text in BLOCK.findall(page.read_text()):
         if title:

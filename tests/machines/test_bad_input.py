@@ -6,7 +6,7 @@ ACT = "class M(Machine):\n    @action\n    def act(self): pass\n"
 # Source, code, line, and something that the message or the remedy must say.
 REFUSALS = [
     ("class M(Machine:\n", "syntax-error", 3, "not valid Python"),
-    ("\nimport no_such_package\n", "import-error", 4, "--python"),
+    ("X = 1\nimport no_such_package\n", "import-error", 4, "--python"),
     ("raise SystemExit(0)\n", "import-error", 3, "SystemExit"),
     ("X = 1\n", "no-machine", 1, "subclass"),
     ("class M:\n    @action\n    def act(self): pass\n", "no-machine", 3, "class M(Machine)"),

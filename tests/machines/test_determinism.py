@@ -2,10 +2,13 @@ import pytest
 from helpers import found
 
 SOURCE = """
-import datetime, itertools, os, random, secrets, time, uuid
+import datetime, functools, itertools, os, random, secrets, time, uuid
 from time import monotonic
 from random import choice
 START, IDS, LOG, SHARED, CALLS, FLAG = time.time(), itertools.count(), [], [], 0, False
+
+@functools.cache
+def double(n): return 2 * n
 
 @dataclass
 class M(Machine):
@@ -25,7 +28,7 @@ class M(Machine):
 
     @invariant
     def fine(self):
-        return True
+        return double(self.dials[0]) >= 0
 """
 
 VARYING = {
@@ -53,6 +56,7 @@ STEADY = {
     "seeds first": "random.seed(1); self.v = random.randrange(9)",
     "keeps a log": "CALLS += 1; LOG.append(self.v); self.v = 1",
     "sorts a set": "self.v = tuple(sorted(self.names))",
+    "memoises": "self.v = double(2)",
     "stores a hash": "self.v = hash('a')",
 }
 
@@ -60,10 +64,7 @@ STEADY = {
 @pytest.mark.parametrize("dials", [1, 5], ids=["early", "deep in tables"])
 @pytest.mark.parametrize("case", VARYING)
 def test_an_outcome_that_varies_is_a_finding(check, case, dials):
-    if (case, dials) == ("set order", 5):  # two seeds put two names in one order half of the time
-        subject = check(SOURCE.format(dials=dials, statement="self.v = ''.join(self.names | set('abcdefg'))"))
-    else:
-        subject = check(SOURCE.format(dials=dials, statement=VARYING[case]))
+    subject = check(SOURCE.format(dials=dials, statement=VARYING[case]))
     assert found(subject) == {("nondeterminism", "act"): 5 * dials + 1}
     witness = subject.findings[0].witness
     assert (witness.other.state, witness.other.effects) != (witness.steps[-1].state, witness.steps[-1].effects)
@@ -108,5 +109,5 @@ def test_changing_a_list_that_all_instances_share_is_a_finding(check):
 
 
 def test_a_domain_made_from_a_set_is_no_finding(check):
-    members = "@action(k=list({'a', 'b', 'c', 'd', 'e'}))\ndef put(self, k): self.v = k\n@invariant\ndef rule(self): return True"
+    members = "@action(k=list(set('abcde')))\ndef put(self, k): self.v = k\n@invariant\ndef rule(self): return True"
     assert check(simple("self.v = ''", members)).verdict == "clean"

@@ -106,7 +106,8 @@ def test_what_a_rule_changes_is_thrown_away(check, engine):
 
 
 def test_a_refusal_passes_through_except_exception_and_a_write_undone_is_not_dirty(check):
-    members = "@action\ndef act(self):\n    self.n += 1\n    self.n -= 1\n    try: require(self.n, 'zero')\n    except Exception: self.n = 9"
+    members = "@action\ndef act(self):\n    self.n += 1\n    self.n -= 1\n"
+    members += "    try: require(self.n, 'zero')\n    except Exception: self.n = 9"
     subject = check(with_members(members, 0))
     assert (subject.verdict, counts(subject)) == ("clean", (4, 7))
 

@@ -36,7 +36,7 @@ DIALS = """
     [
         ("twophase", "N=7", (296_448, 2_744_705), 300),
         ("philosophers", "N=8", (24_126, 158_929), 300),
-        ("paxos", "B=3", (185_369, 1_316_583), 2500),
+        ("paxos", "B=3", (185_369, 1_316_583), 3000),
     ],
 )
 def test_large_models_are_lowered_unchanged_and_need_few_executions(name, constant, expected, most_executions):

@@ -31,6 +31,7 @@ def serve(requests: BinaryIO, replies: BinaryIO, nowhere: int, service_name: str
     me = os.getpid()
     for line in requests:
         reply = _answer(service, json.loads(line))
+        watchdog.end()
         if os.getpid() != me:  # the user's code forked
             break
         replies.write(json.dumps(reply, default=vars).encode() + b"\n")

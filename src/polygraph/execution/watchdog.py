@@ -17,6 +17,7 @@ from polygraph.core.resources import resident_memory
 from polygraph.execution import board as cells
 
 TICK = 0.02
+_UNHEEDED_SECONDS = 5
 _Function = TypeVar("_Function", bound=Callable[..., object])
 _guarded: set[CodeType] = set()
 
@@ -47,6 +48,7 @@ class Watchdog:
         self.halt = ""
         self._frame: FrameType | None = None
         self._ticks = 0
+        self._overdue = -math.inf
 
     def start(self, board: memoryview) -> None:
         self.board = board
@@ -61,6 +63,10 @@ class Watchdog:
         self.memory_limit = memory_limit or math.inf
         self.halt = ""
         self.raised = None
+        self._overdue = 0
+
+    def end(self) -> None:
+        self._overdue = -math.inf
 
     def _tick(self, _signal: int, frame: FrameType | None) -> None:
         if os.getppid() != self._parent:
@@ -72,6 +78,10 @@ class Watchdog:
             self.halt = "timeout"
         elif memory > self.memory_limit:
             self.halt = "memory"
+        self._overdue += bool(self.halt)
+        if self._overdue * TICK > _UNHEEDED_SECONDS:  # stuck outside any call, perhaps in the user's `__repr__`
+            self.end()
+            raise Halt(self.halt)
         while frame is not None and frame.f_code not in _guarded:
             frame = frame.f_back
         # Counting ticks, not seconds, keeps a suspended laptop from looking like a hang.

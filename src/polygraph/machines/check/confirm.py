@@ -9,7 +9,7 @@ from polygraph.core.display import show_call
 from polygraph.core.evidence import Finding, Witness, WitnessStep
 from polygraph.execution.watchdog import Halt
 from polygraph.execution.worker import Limits, Worker, WorkerDied
-from polygraph.machines.check.session import Session
+from polygraph.machines.check.session import GRACE_SECONDS, Session
 
 #: A call must outlast this many times its limit before it counts as a hang, and not as slow.
 _PATIENCE = 2.5
@@ -38,7 +38,9 @@ class Confirmer:
 
     @property
     def _limits(self) -> Limits:
-        return Limits(self.session.settings.step_timeout * _PATIENCE, None, self.session.memory_bound)
+        settings = self.session.settings
+        call = settings.step_timeout * _PATIENCE
+        return Limits(call, max(settings.timeout, GRACE_SECONDS) + call, self.session.memory_bound)
 
     def _fresh(self, seed: int = 0) -> Worker:
         return self.session.ready(self.session.start(seed))

@@ -96,9 +96,9 @@ class Exploration:
             self.twinned, self.twin_trouble = 0, death.cause
         self.twin.board[cells.STOP] = 0
 
-    def start_more_seeds(self) -> list[Worker]:
-        """Workers under further hash seeds, if those may matter. They are not yet `ready`."""
-        if self.result["hashes"] and not self._more_seeds:
+    def start_more_seeds(self, *, needed: bool) -> list[Worker]:
+        """Workers under further hash seeds, started once they are needed. They are not yet `ready`."""
+        if needed and not self._more_seeds:
             self._more_seeds = list(map(self.session.start, _MORE_SEEDS))
         return self._more_seeds
 

@@ -50,6 +50,8 @@ class LoweredRun:
         self.findings: list[Finding] = []
         self.suspicions: list[Suspicion] = []
         self._known: dict[str, Any] = {"suspects": [], "reached": []}
+        #: For each move, the states at which it was run and accepted.
+        self._accepted: dict[int, list[int]] = {}
         self._rounds = 0
         self._reviewed = (0, 0)
         self._visited = 0
@@ -84,7 +86,7 @@ class LoweredRun:
         self._calls, self.trees = plan["calls"], len(plan["roles"])
         session.activity = "loading the kernel (the first time, compiling it)"
         session.tick()
-        self._exploration.start_more_seeds()  # they load while numba does
+        self._exploration.start_more_seeds(needed=self._exploration.result["hashes"])  # they load while numba does
         from polygraph.machines.tables.search import TableSearch
 
         self.search = search = TableSearch(self, self._exploration.horizon, plan["roles"], plan["first"], self.threads)
@@ -135,6 +137,8 @@ class LoweredRun:
         for miss, ours, theirs in zip(misses, filled["answers"], repeated["answers"], strict=True):
             if ours == "unexplained" or theirs not in (None, ours):
                 self._disagree(miss[0], *self._calls[miss[2]])
+            if isinstance(ours, list):
+                self._accepted.setdefault(miss[2], []).append(miss[0])
         return filled["additions"]  # type: ignore[no-any-return]
 
     def _absorb(self, status: dict[str, Any]) -> None:
@@ -219,6 +223,15 @@ class LoweredRun:
                     is_move = call is None or call < self._session.description["moves"]
                     self._disagree(state, *((call, None) if is_move else (None, call)))
             self.validated += len(claims)
+
+    def edges(self, each: int) -> list[list[int]]:
+        """Paths whose last step made a table entry: so many for each action."""
+        taken: dict[str, list[tuple[int, int]]] = {}
+        for move, states in self._accepted.items():
+            taken.setdefault(self._session.call_of(move)[0], []).extend((state, move) for state in states)
+        chosen = [edge for edges in taken.values() for edge in Random(0).sample(edges, min(each, len(edges)))]
+        paths = self.search.paths_to([state for state, _ in chosen])
+        return [[*path, move] for path, (_, move) in zip(paths, chosen, strict=True)]
 
     def profile(self) -> list[dict[str, Any]]:
         self._send(self._workers[0], "profile", grace=True)

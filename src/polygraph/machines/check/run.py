@@ -182,7 +182,7 @@ class _Check:
         if not result["steady"] or end == "stopped":
             self._stage("determinism", "ended at the first step that varied or hung")
             return []
-        comparison = compare_seeds(self.exploration, outcome)
+        comparison = compare_seeds(self.exploration, self.lowered, outcome)
         if comparison.trouble:
             message = f"Under another hash seed, {comparison.trouble}, so determinism is not established."
             self.subject.notes.append(Note("unconfirmed", message, verdict=Verdict.INCONCLUSIVE))

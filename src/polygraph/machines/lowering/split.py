@@ -29,7 +29,7 @@ def split_rule(definition: ast.FunctionDef, is_builtin: IsBuiltin) -> list[ast.F
     parts = _Splitter(is_builtin).parts(last.value, True)
     if len(parts) > _MOST_PARTS or (len(parts) == 1 and not any(hasattr(n, SHARED) for n in ast.walk(parts[0]))):
         return []
-    assigned = names_in(*body[:-1], context=ast.Store) | {n.name for n in body if isinstance(n, ast.FunctionDef)}
+    assigned = {argument.arg for argument in definition.args.args[1:]}.union(*map(_assigned, body[:-1]))
     guards = [ast.Expr(ast.Name(name, ast.Load())) for name in sorted(assigned & names_in(last))]
     for guard in guards:
         setattr(guard, GUARD, True)
@@ -39,6 +39,15 @@ def split_rule(definition: ast.FunctionDef, is_builtin: IsBuiltin) -> list[ast.F
         function.body = [*body[:-1], *guards, ast.copy_location(ast.Return(part), last)]
         functions.append(deepcopy(function))
     return functions
+
+
+def _assigned(node: ast.AST) -> set[str]:
+    """The function's own variables that a statement binds."""
+    if isinstance(node, ast.FunctionDef):
+        return {node.name}
+    if isinstance(node, ast.Name):
+        return names_in(node, context=ast.Store)
+    return set() if isinstance(node, ast.comprehension) else set().union(*map(_assigned, ast.iter_child_nodes(node)))
 
 
 def _returns(statement: ast.stmt, answer: bool) -> bool:

@@ -108,7 +108,7 @@ class Tabulator:
         )
 
     def world(self, key: Key) -> Copy:
-        return Copy(self._copier, key)
+        return self._copier.proven(key)
 
     def retired(self) -> list[int]:
         ledger = self.ledger

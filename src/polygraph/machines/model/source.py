@@ -58,7 +58,7 @@ def at(file: str | None, line: int | None) -> Location:
     return Location(shown(file), line, linecache.getline(file, line or 0).strip())
 
 
-def _code_of(function: Any) -> CodeType | None:
+def code_of(function: Any) -> CodeType | None:
     while hasattr(function, "__wrapped__") or isinstance(function, property):
         function = function.fget if isinstance(function, property) else function.__wrapped__
     return getattr(function, "__code__", None)
@@ -66,7 +66,7 @@ def _code_of(function: Any) -> CodeType | None:
 
 def locate(function: Any) -> Location:
     """The `def` line."""
-    if (code := _code_of(function)) is None:
+    if (code := code_of(function)) is None:
         return Location()
     definition = definition_of(code)
     return at(code.co_filename, definition.lineno if definition else code.co_firstlineno)
@@ -74,7 +74,7 @@ def locate(function: Any) -> Location:
 
 def locate_answer(function: Any) -> Location:
     """A rule's only `return` statement, whole; else its `def` line."""
-    code = _code_of(function)
+    code = code_of(function)
     definition = code and definition_of(code)
     answers = [node for node in ast.walk(definition) if isinstance(node, ast.Return)] if definition else []
     if not code or len(answers) != 1:

@@ -19,11 +19,11 @@ class UnfaithfulCopy(Exception):
     """A copy behaved unlike the real thing, though nothing readable told them apart."""
 
 
-def sample_states(search: ReferenceSearch, most: int | None = None) -> list[int]:
+def sample_states(search: ReferenceSearch) -> list[int]:
     """The first states, the first at which each action did something, and a seeded choice of the others."""
     kept = list(search.rows)
-    if len(kept) > (most or _ALL_UP_TO):
-        size = most or max(_SAMPLED, search.expanded // 400)
+    if len(kept) > _ALL_UP_TO:
+        size = max(_SAMPLED, search.expanded // 400)
         firsts = {search.examiner.spec.calls[call].name: state for call, state in reversed(search.landmarks.items())}
         kept = [*kept[: size // 4], *firsts.values(), *Random(len(kept)).sample(kept, min(size * 3 // 4, len(kept)))]
     chosen, steps = list[int](), 0

@@ -5,13 +5,14 @@ This only decides how many seeds are tried. Two always are.
 
 import dis
 from collections.abc import Iterator
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from polygraph.machines.model.source import file_of, is_users
+from polygraph.machines.model.source import code_of, file_of, is_users
 from polygraph.machines.model.spec import Spec
 from polygraph.machines.state.snapshot import Snapshots
 
+_CALLABLES = (FunctionType, property, staticmethod, classmethod)
 _MAKES_SETS = ({"set", "frozenset"}, ("BUILD_SET",))
 _SHOWS_ORDER = (
     {
@@ -39,7 +40,7 @@ def _acting_code(spec: Spec, module: ModuleType) -> Iterator[CodeType]:
     rules = [call.function for call in spec.calls if call.role != "action"]
     classes = [*spec.cls.__mro__, *(value for value in vars(module).values() if isinstance(value, type))]
     members = [*vars(module).values(), *(m for cls in classes if is_users(file_of(cls)) for m in vars(cls).values())]
-    pending: list[Any] = [getattr(m, "__code__", None) for m in members if all(m is not rule for rule in rules)]
+    pending: list[Any] = [code_of(m) for m in members if isinstance(m, _CALLABLES) and all(m is not r for r in rules)]
     while pending:
         if isinstance(code := pending.pop(), CodeType) and is_users(code.co_filename):
             yield code

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict
+from random import Random
 from typing import Any
 
 from polygraph.core.errors import Refusal
@@ -24,9 +25,11 @@ from polygraph.machines.service.hashing import may_depend_on_hashes
 from polygraph.machines.service.observations import growing_fields, hidden_state, weak_evidence
 from polygraph.machines.service.witness import Teller
 from polygraph.machines.state.ambient import Ambient, Globals
+from polygraph.machines.state.copies import World
 from polygraph.machines.state.snapshot import Key, Snapshots
 
 _FIRST_RECHECK = 2500
+_DEEPEST_EDGE = 500
 _NO_LIMIT = 2**62
 #: Each death costs a new worker and a new search, so an action that keeps causing them is given up.
 _MOST_DEATHS = 4
@@ -132,8 +135,32 @@ class MachineService:
     def paths(self, states: list[int]) -> list[list[int]]:
         return list(map(self.search.path_to, states))
 
-    def sample(self, most: int | None) -> list[list[int]]:
-        return self.paths(sample_states(self.search, most))
+    def sample(self) -> list[list[int]]:
+        return self.paths(sample_states(self.search))
+
+    def edges(self, each: int) -> list[list[int]]:
+        """Paths whose last step is accepted: so many for each action, spread over the search."""
+        search, taken = self.search, dict[str, list[tuple[int, int]]]()
+        for state, row in search.rows.items():
+            for move in (call for call, entry in row.items() if isinstance(entry, tuple)):
+                if search.depth_of(state) <= _DEEPEST_EDGE:
+                    taken.setdefault(self.spec.moves[move].name, []).append((state, move))
+        chosen = (edge for edges in taken.values() for edge in Random(0).sample(edges, min(each, len(edges))))
+        return [[*search.path_to(state), move] for state, move in chosen]
+
+    def ends(self, paths: list[list[int]]) -> list[int]:
+        """For each path, by replay: a hash of how its last step ends."""
+        ends = []
+        for *path, move in paths:
+            try:
+                world = World(self.snapshots, self._teller.worlds.replay(path))
+                ends.append(self._print(self._examiner.outcome_of(world, (), self.spec.moves[move])))
+            except Diverged:
+                ends.append(0)
+        return ends
+
+    def _print(self, entry: tuple[Key, int] | str | None) -> int:
+        return hash((self.snapshots.fingerprint(entry[0]), entry[1])) if isinstance(entry, tuple) else len(entry or "")
 
     def survey(self, paths: list[list[int]], spared: list[str]) -> list[dict[int, int]]:
         """For each path, by replay: a hash of where it leads (under -1), and of what each call does there."""
@@ -146,16 +173,17 @@ class MachineService:
             except Diverged:
                 rows.append({-1: 0})
                 continue
-            fingerprint = self.snapshots.fingerprint
-            prints = {n: len(e) if isinstance(e, str) else hash((fingerprint(e[0]), e[1])) for n, e in row.items()}
-            rows.append(prints | {-1: fingerprint(key)})
+            rows.append(
+                {call: self._print(entry) for call, entry in row.items()} | {-1: self.snapshots.fingerprint(key)}
+            )
         return rows
 
     def outcome(self, complete: bool) -> dict[str, Any]:
         """What the search that ran last has to report."""
         ledger, changed = self.ledger, self._globals.changed()
         complete = complete and not ledger.abandoned & {move.name for move in self.spec.moves}
-        unreached = {goal.name: goal for goal in reversed(self.spec.with_role("reachable")) if not ledger.decided(goal)}
+        goals = [goal for goal in self.spec.with_role("reachable") if ("crash", goal.name) not in ledger.suspects]
+        unreached = {goal.name: goal for goal in reversed(goals) if not ledger.decided(goal)}
         landmarks = [(state, call) for call, state in self.search.landmarks.items() if call < len(self.spec.moves)]
         return {
             "complete": complete,
@@ -164,6 +192,7 @@ class MachineService:
             "notes": [*weak_evidence(ledger, complete=complete), *hidden_state(self.search, changed)],
             "globals": [f"{owner.__name__}.{name}" for owner, name in changed],
             "others": [[*self.search.path_to(state), call] for state, call in landmarks[:200]] if changed else [],
+            "hashes": may_depend_on_hashes(self.spec, self._module, self.snapshots),
             "spared": sorted(ledger.abandoned | set(ledger.hangs) | set(self._deadly)),
             "seconds": self.search.examiner.seconds or {},
         }

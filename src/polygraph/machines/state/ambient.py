@@ -72,9 +72,10 @@ class Globals:
         return [
             (owner, name)
             for owner, name, value, probe in self._first
-            if (vars(owner).get(name) is not value or not probe.untouched()) and not _is_enum_cache(name)
+            if (vars(owner).get(name) is not value or not probe.untouched()) and not _is_bookkeeping(name)
         ]
 
 
-def _is_enum_cache(name: str) -> bool:
-    return name.startswith("_") and name.endswith("_")
+def _is_bookkeeping(name: str) -> bool:
+    """Enums and abstract classes keep caches in their own attributes."""
+    return name == "_abc_impl" or (name.startswith("_") and name.endswith("_"))

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from gc import get_referents
 from itertools import chain, compress, count, repeat
 from operator import is_, is_not
@@ -11,7 +12,21 @@ from typing import Any
 # Placed between objects, so that a member that moves from one to the next shows.
 _END = object()
 _BOUNDARY = (_END,)
-_INERT = (type, ModuleType, FunctionType, BuiltinFunctionType, CodeType, FrameType, str, bytes, int, float, type(None))
+_INERT: tuple[type, ...] = (
+    type,
+    ModuleType,
+    FunctionType,
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    str,
+    bytes,
+    int,
+    float,
+    type(None),
+)
+# A memoised function fills its cache, and behaves the same for it.
+_INERT += (type(cache(len)),)
 _MOST_OBJECTS = 20_000
 
 

@@ -177,7 +177,16 @@ class TableSearch:
                 claims[at + state][4].append((move, successor))
         return claims
 
+    def paths_to(self, states: list[int]) -> list[list[int]]:
+        """The move from a parent to its child is not stored. It is the first that leads there."""
+        lines = list(map(self.store.lineage, states))
+        children = sorted({state for line in lines for state in line[1:]})
+        claims = self.claims(self.store.parents[children].tolist())
+        moves = {
+            child: next(move for move, successor in claim[4] if successor == bits)
+            for child, claim, bits in zip(children, claims, self.bits_of(children), strict=True)
+        }
+        return [[moves[state] for state in line[1:]] for line in lines]
+
     def path_to(self, state: int) -> list[int]:
-        line = self.store.lineage(state)
-        steps = zip(self.claims(line[:-1]), self.bits_of(line[1:]), strict=True)
-        return [next(move for move, successor in claim[4] if successor == bits) for claim, bits in steps]
+        return self.paths_to([state])[0]
