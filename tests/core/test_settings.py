@@ -21,6 +21,7 @@ def test_options_override_the_project_which_overrides_the_user():
         ("timeout = 1", "bad-settings", 1, "`check` table"),
         ("[check]\n\ntimeout = 'soon'", "bad-settings", 3, "check.timeout"),
         ("[check]\ntimeout = = 1\n", "bad-settings", 2, "TOML"),
+        ("[check]\nmax_memory = 'lots'", "bad-settings", 2, "512M"),
         ("format = 2", "newer-format", 1, "Upgrade"),
         ("python = './run-me'", "untrusted-setting", 1, "trusted_projects"),
         ("trusted_projects = ['.']", "untrusted-setting", 1, "Move it"),

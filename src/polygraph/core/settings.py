@@ -11,6 +11,7 @@ import platformdirs
 
 from polygraph.core.errors import Refusal, suggest
 from polygraph.core.files import project_root, read_text, shown
+from polygraph.core.resources import parse_size
 
 SETTINGS_FORMAT = 1
 _USER_ONLY = ("trusted_projects", "models", "budget")
@@ -27,6 +28,10 @@ class CheckSettings(msgspec.Struct, forbid_unknown_fields=True):
     keep_going: bool = False
     engine: Literal["auto", "reference", "tables"] = "auto"
     validate: Literal["sample", "all"] = "sample"
+
+    def __post_init__(self) -> None:
+        if self.max_memory is not None:
+            parse_size(self.max_memory)
 
 
 class Settings(msgspec.Struct, forbid_unknown_fields=True):
@@ -106,6 +111,8 @@ def _validated(table: Any, file: Path) -> dict[str, Any]:
         table["check"] = _underscored(table.get("check", {}))
     try:
         msgspec.convert(table, Settings)
+    except Refusal as error:
+        raise Refusal("bad-settings", error.message, error.remedy, shown(file), _line(file, "max_memory")) from None
     except msgspec.ValidationError as error:
         unknown = re.search(r"unknown field `(.*?)`", str(error))
         key = unknown[1] if unknown else str(error).rstrip("`").rpartition(".")[2]
