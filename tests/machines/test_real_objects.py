@@ -229,3 +229,19 @@ def test_a_task_left_running_is_never_clean(check):
             def fine(self): return True
     """)
     assert codes(subject) == ["abandoned-task"]
+
+
+def test_writing_to_a_frozen_value_is_never_clean(check):
+    subject = check("""
+        @dataclass(frozen=True)
+        class Size:
+            n: int
+        class M(Machine):
+            def __init__(self): self.size = Size(0)
+            @action
+            def grow(self): object.__setattr__(self.size, "n", self.size.n + 1)
+            @invariant
+            def small(self): return self.size.n < 1000
+    """)
+    assert subject.verdict == "inconclusive"
+    assert "`Size`" in note(subject, "shared-state").message

@@ -5,6 +5,7 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 from polygraph.core.display import plural
+from polygraph.core.errors import describe
 from polygraph.core.evidence import Finding
 from polygraph.core.resources import cores
 from polygraph.execution.watchdog import Halt
@@ -87,8 +88,11 @@ class LoweredRun:
         session.activity = "loading the kernel (the first time, compiling it)"
         session.tick()
         self._exploration.start_more_seeds(needed=self._exploration.result["hashes"])  # they load while numba does
-        from polygraph.machines.tables.search import TableSearch
-
+        try:
+            from polygraph.machines.tables.search import TableSearch
+        except (ImportError, OSError, MemoryError) as error:
+            self.trees = 0
+            raise Abandoned("lower", f"numba could not be loaded ({describe(error)})") from None
         self.search = search = TableSearch(self, self._exploration.horizon, plan["roles"], plan["first"], self.threads)
         self.tally = search.tally
         try:

@@ -69,6 +69,11 @@ def hidden_state(search: ReferenceSearch, changed_globals: list[tuple[Any, str]]
     for path in sorted(search.examiner.changed_shared):
         message = f"`{path}` is an object that every instance shares, and an action changed it."
         yield Note("shared-state", message, where, "Create it in `__init__`, or copy it there.", _INCONCLUSIVE)
+    for name in sorted(search.snapshots.atoms.tampered()):
+        message = f"A `{name}` looks immutable, so states share it, but its attributes were changed."
+        yield Note(
+            "shared-state", message, where, "Replace it with a new one, or do not make it frozen.", _INCONCLUSIVE
+        )
     for owner, name in changed_globals:
         if _is_state_in_effect(spec, owner, name):
             message = (

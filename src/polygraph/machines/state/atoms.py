@@ -15,6 +15,7 @@ from polygraph.machines.state.probe import is_service_class
 _HUGE = 2**44
 _SOME_ADDRESSES = (id(object()), id(bytearray(4096)), id(Ambient))
 _MOST_NESTING = 50
+_BUILT_IN = (tuple, frozenset, str, bytes, int, float)
 
 # Immutable classes of the standard library, by package and name, with what tells two of their values apart.
 _DISTINGUISHED: dict[tuple[str, str], Callable[[Any], Hashable]] = {
@@ -82,7 +83,7 @@ def _reader(cls: type) -> Reader | None:
         return lambda value: (repr(value.replace(tzinfo=None)), (value.tzinfo,))
     if issubclass(cls, Enum):
         return None
-    for base in (tuple, frozenset, str, bytes, int, float):
+    for base in _BUILT_IN:
         if issubclass(cls, base):
             return _read_subclass(base)
     return _read_record if _stays_frozen(cls) else None
@@ -111,6 +112,8 @@ class Atoms:
         #: By id, for the objects in `values`.
         self.known: dict[int, int] = {}
         self._numbers: dict[Hashable, int] = {}
+        #: Values that only convention keeps from changing, with their attributes as first seen.
+        self._sealed: list[tuple[Any, dict[str, Any]]] = []
 
     def number(self, value: Any, nesting: int = 0) -> int | None:
         """None if the value is, or holds, something mutable."""
@@ -133,6 +136,8 @@ class Atoms:
                     prints = order(self.prints[n] for n in numbers)
                     mark = hash((stable_hash(cls.__qualname__), stable_hash(label), *prints))
                     number = self._numbers[key] = self._add(value, mark)
+                    if reader is _read_record or (cls.__dictoffset__ and issubclass(cls, _BUILT_IN)):
+                        self._sealed.append((value, attributes(value)))
                 return number
         return self._by_identity(value)
 
@@ -157,6 +162,14 @@ class Atoms:
                 self.ambient.watch(value)
         name = value.__qualname__ if issubclass(cls, type | FunctionType) else ""
         return self._add(value, stable_hash((cls.__qualname__, name)))
+
+    def tampered(self) -> set[str]:
+        """The classes of values that were taken for immutable, and then changed."""
+
+        def same(first: dict[str, Any], now: dict[str, Any]) -> bool:
+            return first.keys() == now.keys() and all(now[name] is part for name, part in first.items())
+
+        return {type(value).__name__ for value, first in self._sealed if not same(first, attributes(value))}
 
     def pin(self, value: object) -> None:
         """Never look inside this object."""
