@@ -75,7 +75,7 @@ SHAPES = {
         2,
     ),
     "address as key": ("self.box = Box(); self.d = {id(self.box): self.box}", "self.d[id(self.box)].bump()", 3),
-    "set of objects": ("self.s = {Box(), Box()}", "min(self.s, key=lambda b: b.n).n = 1", 3),
+    "set of objects": ("self.s = {Box() for _ in range(9)}", "min(self.s, key=lambda b: b.n).n = 1", 10),
     "changing class": ("self.o = Even()", "self.o.__class__ = Odd if type(self.o) is Even else Even", 2),
     "local class": ("self.o = type('Local', (Box,), {})()", "self.o.bump()", 3),
     "exception": ("self.e = None", "self.e = KeyError(1 if self.e is None else 2)", 3),

@@ -55,12 +55,16 @@ class Copier:
         self.plans = Memo(self._plan)
         #: Nodes of kinds so simple that a copy needs no checking.
         self._simple: set[int] = set()
+        #: Sets of mutable objects. A change to one member can move all of them within a key.
+        self.sorted_by_content: set[int] = set()
 
     def _plan(self, number: int) -> _Plan:
         node = kind, _, references = self.snapshots.nodes.listed[number]
         if kind.make is None:
             raise NotCopyable
         links = [reference for reference in references if reference < 0]
+        if links and not kind.ordered:
+            self.sorted_by_content.add(number)
         template = None
         if kind in _CONTAINERS and not links:
             template = _CONTAINERS[kind]([self.values[reference] for reference in references])
@@ -127,7 +131,7 @@ class Copy(World):
         self._changed = changed = self._probe.changed()
         if not changed:
             return first
-        if not snapshots.exact:
+        if not snapshots.exact or not self._copier.sorted_by_content.isdisjoint(first):
             return snapshots.identity(self.machine)
         key, objects, atoms = list(first), self.objects, snapshots.atoms
         for at in changed:
@@ -142,7 +146,7 @@ class Copy(World):
                     if references[place] is None:
                         linked = remaining and part is objects[~remaining[-1]]
                         references[place] = remaining.pop() if linked else atoms.number(part)
-                if remaining or None in references or (links and kind is SET):
+                if remaining or None in references:
                     return snapshots.identity(self.machine)
             if kind is SET:
                 references.sort()
