@@ -45,6 +45,7 @@ REFUSALS = [
     (ACT + "    @invariant\n    def rule(self): return [1]\n", "rule-not-boolean", 7, "bool("),
     (ACT + "    @step_rule\n    def rule(self): return True\n", "bad-signature", 7, "(self, before, step)"),
     (ACT + "    @action\n    def lazy(self): yield\n", "bad-signature", 7, "generator"),
+    (ACT + "    items: list = field(default_factory=list)\n", "bad-first-state", 6, "@dataclass"),
     (ACT + "    @fair\n    def other(self): pass\n", "bad-signature", 7, "no action"),
     (ACT + "    @action\n    def act(self): pass\n", "hidden-method", 5, "later definition"),
     (ACT + "    @property\n    @invariant\n    def rule(self): return False\n", "hidden-method", 8, "outermost"),

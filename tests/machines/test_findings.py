@@ -146,7 +146,7 @@ def test_an_action_never_accepted_is_underpowered(check, engine):
 
 def test_no_rules_is_underpowered(check):
     subject = check("class M(Machine):\n    @action\n    def idle(self): pass\n")
-    assert (subject.verdict, codes(subject), counts(subject)) == ("underpowered", ["no-rules"], (1, 1))
+    assert (subject.verdict, codes(subject), counts(subject)) == ("underpowered", ["no-rules", "one-state"], (1, 1))
 
 
 def test_bool_literal_and_enum_parameters_need_no_domain(check):
@@ -216,3 +216,22 @@ def test_a_value_outside_its_annotation_is_a_finding(check, annotation, good, ba
 def test_an_id_outlives_unrelated_edits(check):
     source = with_members(FAULTS["invariant"][0], 3)
     assert check(source).findings[0].id == check("    # moved\n    X = 1\n" + source).findings[0].id
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"), [("return M(self.n + 1)", "in place"), ("require(self.small, 'no')", "always true")]
+)
+def test_a_slip_that_would_pass_in_silence_is_a_crash(check, statement, words):
+    (finding,) = check(with_members(f"@action\ndef act(self): {statement}", 0)).findings
+    assert finding.kind == "crash" and words in finding.message
+
+
+def test_a_class_level_default_is_a_field(check):
+    subject = check("class M(Machine):\n    on = False\n    @action\n    def flip(self): self.on = not self.on\n")
+    assert counts(subject) == (2, 2)
+
+
+def test_a_crash_inside_a_library_points_at_the_call_and_names_the_origin(check):
+    members = "@action\ndef act(self): __import__('packaging.version').version.Version('?')"
+    (finding,) = check(with_members(members, 0)).findings
+    assert finding.location.file == "machine.py" and "(in packaging/version.py:" in finding.message

@@ -125,7 +125,7 @@ def test_tables_give_the_same_count_or_say_why_not(check, shape):
     first, step, states = SHAPES[shape]
     subject = check(machine(first, step), max_states=50, engine="tables")
     assert (subject.verdict, counts(subject)) == ("clean", (states, states)), subject.notes or subject.findings
-    assert (subject.stats["engine"] == "reference") == (codes(subject) == ["reference-engine"])
+    assert (subject.stats["engine"] == "reference") == ("reference-engine" in codes(subject))
 
 
 def test_a_copy_does_not_repair_what_reduce_would(check):
@@ -190,7 +190,7 @@ def test_an_ignored_path_is_no_part_of_identity_but_still_there(check, path):
 
 
 def test_an_ignored_path_that_matches_nothing_is_pointed_out(check):
-    assert codes(check(machine("self.n = 0", "pass", options=", ignore=['m']"))) == ["ignore-unmatched"]
+    assert codes(check(machine("self.n = 0", "self.n = 1", options=", ignore=['m']"))) == ["ignore-unmatched"]
 
 
 @pytest.mark.parametrize("engine", ["reference", "tables"])
@@ -206,29 +206,57 @@ def test_dict_order_can_be_ignored(check, engine):
     assert (subject.stats["engine"], counts(subject)) == (engine, (8, 24))
 
 
-def test_a_class_attribute_used_as_state_is_never_clean(check):
-    subject = check("""
+@pytest.mark.parametrize(
+    ("items", "name"), [("self.items", "M.items"), ("ITEMS", "machine.ITEMS"), ("self.cart.all()", "Cart.held")]
+)
+def test_state_kept_outside_the_instance_is_never_clean_even_if_it_is_put_back(check, items, name):
+    subject = check(f"""
+        ITEMS = []
+        class Cart:
+            held = []
+            def all(self): return self.held
         class M(Machine):
-            items = set()
+            items = []
+            def __init__(self): self.cart = Cart()
             @action
-            def add(self): self.items.add(1)
+            def push(self): {items}.append(1)
+            @action
+            def pop(self): {items}.clear()
             @invariant
-            def few(self): return len(self.items) < 2
+            def few(self): return len({items}) < 3
     """)
     assert subject.verdict == "inconclusive"
-    assert "`M.items`" in note(subject, "shared-state").message
+    assert f"`{name}`" in note(subject, "shared-state").message
 
 
-def test_a_task_left_running_is_never_clean(check):
-    subject = check("""
+@pytest.mark.parametrize("statement", ["asyncio.create_task(asyncio.sleep(9))", "asyncio.sleep(0)"])
+def test_work_that_is_never_awaited_is_never_clean(check, statement):
+    subject = check(f"""
         import asyncio
         class M(Machine):
             @action
-            async def start(self): asyncio.create_task(asyncio.sleep(9))
+            async def start(self): {statement}
             @invariant
             def fine(self): return True
     """)
-    assert codes(subject) == ["abandoned-task"]
+    assert "`sleep`" in note(subject, "abandoned-task").message
+
+
+def test_a_numpy_view_is_not_taken_for_a_copy(check):
+    subject = check("""
+        import numpy
+        class M(Machine):
+            def __init__(self): self.live, self.saved = numpy.zeros(2), numpy.zeros(2)
+            @action
+            def save(self):
+                require(not self.live[0], "unfinished")
+                self.saved = self.live[:]
+            @action
+            def write(self): self.live[0] = 1
+            @invariant
+            def untouched(self): return self.saved[0] == 0
+    """)
+    assert found(subject) == {("invariant", "untouched"): 2}
 
 
 def test_writing_to_a_frozen_value_is_never_clean(check):

@@ -39,7 +39,9 @@ def build() -> click.Group:
     for command in COMMANDS.values():
         options = list(map(_option, command.parameters))
         options.append(click.Option(["--json", "as_json"], is_flag=True, help="Print the report as one JSON object."))
-        options.append(click.Option(["--output"], metavar="FILE", help="Write the report to this file too."))
+        options.append(
+            click.Option(["--output"], metavar="FILE", help="Write the report here too; as JSON if it ends in .json.")
+        )
         if command.pins:
             about = "Write a pytest file that fails until each finding is mended."
             options.append(click.Option(["--pin"], metavar="FILE", help=about))
@@ -85,7 +87,7 @@ def _run(command: Command, *, as_json: bool, output: str | None, pin: str | None
 
             report.notes.append(write_pin(report, Path(pin)))
         if output:
-            write_text(Path(output), _text(report, as_json))
+            write_text(Path(output), _text(report, as_json or output.lower().endswith(".json")))
     except Refusal as refusal:
         report.notes.append(Note.of(refusal))
     return _emit(report, as_json)

@@ -1,11 +1,12 @@
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 from polygraph.commands.check import Python, StepTimeout
 from polygraph.commands.registry import Help, command
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, suggest
 from polygraph.core.evidence import REPORT_FORMAT, Finding, Report
 from polygraph.core.files import MAX_TEXT_BYTES, decode_text, read_text
 from polygraph.core.monitor import Monitor
@@ -30,13 +31,16 @@ def rerun(
     from polygraph.execution.interpreter import environment_without_keys, find_interpreter
     from polygraph.machines.check.rerun import rerun_findings
     from polygraph.machines.check.session import Target
-    from polygraph.machines.check.targets import split_target
 
     text = decode_text(sys.stdin.buffer.read(MAX_TEXT_BYTES + 1), target) if target == "-" else read_text(Path(target))
     report = Report("rerun")
-    for machine, constants, findings in _witnesses(text, target):
+    witnesses = _witnesses(text, target)
+    for machine, constants, findings in witnesses:
         if findings := [each for each in findings if finding in (None, each.id)]:
-            file, name = split_target(machine)
+            path, _, name = machine.rpartition("::")
+            if not os.path.isfile(file := Path(path)):
+                message = f"The report is about {machine}, and that file is not here."
+                raise Refusal("missing-file", message, "Run this from the folder where the check ran.", target)
             settings = load_settings(file)
             interpreter = find_interpreter(file, python or settings.python)
             subject = Target(file, name, constants, interpreter, environment_without_keys(settings.secret_names), False)
@@ -44,7 +48,8 @@ def rerun(
             report.subjects.append(rerun_findings(subject, findings, bounds, monitor))
     if not report.subjects:
         message = f"The report has no finding {finding}." if finding else "The report has no findings to run."
-        raise Refusal("bad-report", message, _REMEDY, target)
+        ids = [each.id for *_, findings in witnesses for each in findings]
+        raise Refusal("bad-report", message, suggest(finding or "", ids) or _REMEDY, target)
     return report
 
 

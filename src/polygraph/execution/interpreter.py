@@ -14,7 +14,7 @@ _SECRET = re.compile(r"API_?KEY|(^|_)(AUTH|OAUTH|ACCESS|API|SESSION|GITHUB|GH|HF
 
 
 def _python_in(environment: Path) -> str | None:
-    candidates = (environment / name for name in ("bin/python", "Scripts/python.exe", "python.exe"))
+    candidates = (environment / name for name in ("bin/python3", "bin/python", "Scripts/python.exe", "python.exe"))
     return next((os.path.abspath(path) for path in candidates if os.path.isfile(path)), None)
 
 

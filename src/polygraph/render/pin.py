@@ -13,6 +13,7 @@ _MARK = '"""Written by `polygraph check --pin`.'
 _HEADER = f'''{_MARK} Each test fails until its finding is mended."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -34,8 +35,9 @@ def assert_mended(file, machine, constants, finding, steps, step_timeout):
         "findings": [{{**finding, "witness": witness}}],
     }}
     done = subprocess.run(
-        [*command, "rerun", "-", "--python", sys.executable, "--step-timeout", str(step_timeout)],
+        [*command, "rerun", "-", "--step-timeout", str(step_timeout)],
         input=json.dumps({{"format": {REPORT_FORMAT}, "subjects": [subject]}}),
+        env={{**os.environ, "VIRTUAL_ENV": sys.prefix}},
         capture_output=True,
         text=True,
         errors="replace",

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from polygraph.machines.tables.search import TableSearch
 
 #: Filling an entry costs about this many executions in the reference engine; and a round trip, this many entries.
-_ENTRY_COST, _ROUND_COST = 16, 6
+_ENTRY_COST, _ROUND_COST = 32, 4
 _FIRST_REVIEW = 12_000
 _SAMPLED_STATES, _MOST_PER_DEPTH = 192, 32
 _CLAIMS_PER_REQUEST = 2048
@@ -194,7 +194,7 @@ class LoweredRun:
         if work < max(2 * earlier_work, _FIRST_REVIEW // 2):
             return
         self._reviewed = work, search.expanded
-        calls = len(self._session.description["labels"]) + _ENTRY_COST // 2
+        calls = len(self._session.description["labels"]) + _ENTRY_COST // 4
         if (
             earlier_work
             and (work - earlier_work) * _ENTRY_COST > (search.expanded - earlier_states + search.in_hand) * calls

@@ -65,11 +65,11 @@ def bound_note(session: Session, end: str, growing: list[tuple[str, str]]) -> No
     if end in bounds:
         size, flag = bounds[end]
         message, remedy = f"The search stopped at its bound of {size}.", f"Raise {flag}, or make the machine smaller."
+        if end == "timeout":
+            remedy += " --profile shows where the time goes."
         if growing:
             message += f" Still growing: {', '.join(f'`{path}` (now {value})' for path, value in growing)}."
-            remedy = (
-                f"If `{growing[0][0]}` has no limit, give it one with `require`, or `ignore` it; else raise {flag}."
-            )
+            remedy += f" If `{growing[0][0]}` can grow for ever, limit it with `require`."
         return Note(
             "bound-hit",
             message,

@@ -22,6 +22,8 @@ def split_target(text: str) -> tuple[Path, str | None]:
         near = [p.name for p in path.parent.glob("*.py")] if os.path.isdir(path.parent) else []
         hint = suggest(path.name, near)
         remedy = hint if hint.startswith("Did") else "Give a Python file, FILE::Class, or a folder."
+        if os.path.isfile(text.rpartition(":")[0]):
+            remedy = f"To name a class, use two colons: {'::'.join(text.rsplit(':', 1))}"
         raise Refusal("missing-file", "There is no such file or folder.", remedy, shown(path))
     if (marked and (path.is_dir() or not name)) or not (path.is_dir() or path.is_file()):
         raise Refusal("missing-file", f"`{text}` names no machine.", "Give a Python file, FILE::Class, or a folder.")

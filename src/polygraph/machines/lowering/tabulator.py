@@ -102,13 +102,13 @@ class Tabulator:
         return examiner.examine(
             index,
             key,
-            lambda: self.world(key),
+            lambda: self._copier.proven(key),
             lambda k, after, move: examiner.check_types(after, k, index, move),
             moves,
         )
 
     def world(self, key: Key) -> Copy:
-        return self._copier.proven(key)
+        return Copy(self._copier, key)
 
     def retired(self) -> list[int]:
         ledger = self.ledger

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import islice
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, ClassVar, NoReturn, Protocol, TypeVar, overload
 
 MAX_DOMAIN = 10_000
@@ -67,6 +67,8 @@ def require(condition: object, reason: str = "") -> None:
     """Refuse the action unless `condition` is true."""
     if not condition:
         raise Rejected(reason)
+    if condition is not True and type(condition) in (MethodType, FunctionType):
+        raise TypeError("require() was given a function, which is always true; call it")
 
 
 def reject(reason: str = "") -> NoReturn:

@@ -1,9 +1,11 @@
 """A machine class, checked and laid out as numbered calls: each action and rule with each of its arguments."""
 
+import ast
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import Field, dataclass, replace
+from enum import Enum
 from itertools import product
 from typing import Any
 
@@ -12,7 +14,7 @@ from polygraph.core.values import encode
 from polygraph.machines.model.annotations import FieldType, field_hints
 from polygraph.machines.model.api import MARKS, Machine, Mark, all_marks
 from polygraph.machines.model.domains import domains_of, fresh
-from polygraph.machines.model.source import locate, locate_class, refusal
+from polygraph.machines.model.source import file_of, is_users, locate, locate_class, refusal, syntax_of
 
 MAX_CALLS = 100_000
 #: The kind of finding that each kind of rule gives when it does not hold.
@@ -55,6 +57,18 @@ def marked_methods(cls: type) -> dict[str, list[Mark]]:
     return found
 
 
+def _class_level_defaults(cls: type) -> dict[str, Any]:
+    """Immutable class attributes that methods assign through `self`, as in `n = 0`. They are fields in all but form."""
+    bases = [base for base in cls.__mro__ if is_users(file_of(base))]
+    nodes = (node for file in {file_of(base) or "" for base in bases} for node in ast.walk(syntax_of(file)))
+    stores = [node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)]
+    through_self = {node.attr for node in stores if getattr(node.value, "id", "") == "self"}
+    fields = through_self - {node.attr for node in stores if getattr(node.value, "id", "") != "self"}
+    members = {name: value for base in reversed(bases) for name, value in vars(base).items() if cls.__dictoffset__}
+    immutable = (bool, int, float, str, bytes, tuple, frozenset, Enum, type(None))
+    return {name: value for name, value in members.items() if name in fields and isinstance(value, immutable)}
+
+
 class Spec:
     def __init__(self, cls: type[Machine]) -> None:
         self.cls = cls
@@ -63,7 +77,8 @@ class Spec:
         self.domains: dict[str, dict[str, list[Any]]] = {}
         hints, self.unresolved = field_hints(cls)
         self.types = {name: FieldType(hint) for name, hint in hints.items() if name not in self.ignore}
-        self._check_options()
+        self.defaults = _class_level_defaults(cls)
+        self._check_declarations()
         self._check_nothing_is_hidden()
         calls = [call for name, marks in marked_methods(cls).items() for call in self._calls(name, marks)]
         self.arrange(sorted(calls, key=lambda call: call.role != "action"))
@@ -79,7 +94,11 @@ class Spec:
     def with_role(self, *roles: str) -> list[Call]:
         return [call for call in self.calls if call.role in roles]
 
-    def _check_options(self) -> None:
+    def _check_declarations(self) -> None:
+        for base in self.cls.__mro__:
+            for name in (name for name, value in vars(base).items() if isinstance(value, Field)):
+                message = f"`{name}` is a dataclass field, but `{base.__name__}` is no dataclass."
+                raise refusal("bad-first-state", message, "Put @dataclass above the class.", locate_class(base, name))
         for path in self.ignore:
             if not isinstance(path, str) or not all(path.split(".")):
                 remedy = 'Write paths as text, as in ignore=["cache.hits"].'

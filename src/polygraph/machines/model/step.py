@@ -1,5 +1,7 @@
 """The one step function: how an action runs on a machine, and how a rule is judged."""
 
+import re
+import warnings
 from collections.abc import Awaitable, Callable
 from functools import cache
 from inspect import isawaitable
@@ -17,7 +19,7 @@ from polygraph.machines.model.spec import Call, Spec
 
 ACCEPTED, REFUSED, CRASHED, HUNG = "accepted", "refused", "crashed", "hung"
 
-#: Names of the coroutines that an async action started and left running.
+#: Names of the coroutines that an async action started and did not await.
 abandoned_tasks: set[str] = set()
 
 
@@ -33,8 +35,10 @@ def perform(machine: Any, move: Call, function: Callable[..., Any] | None = None
     outcome: tuple[str, Any]
     try:
         result = (function or move.function)(machine, **(fresh(move.args) if move.copies else move.args))
-        if result is not None and isawaitable(result):
-            _finish(result)
+        if result is not None:
+            result = _finish(result) if isawaitable(result) else result
+            if type(result) is type(machine) and result is not machine:
+                raise TypeError("an action must change `self` in place; the new instance that it returns is ignored")
         outcome = ACCEPTED, tuple(effects)
     except Rejected as refused:
         outcome = REFUSED, refused.args[0] if refused.args else ""
@@ -74,6 +78,8 @@ def construct(spec: Spec) -> Any:
     """A fresh machine in its first state."""
     try:
         machine = spec.cls()
+        for name, default in spec.defaults.items():
+            vars(machine).setdefault(name, default)
     except MemoryError:
         raise Halt("memory") from None
     except BaseException as error:
@@ -87,11 +93,24 @@ def construct(spec: Spec) -> Any:
 
 def explain(error: BaseException, call: Call) -> tuple[str, Any]:
     """What an exception from `call` says, and where it came from."""
-    where = locate_error(error)
+    where, origin = locate_error(error, own_code=True), locate_error(error)
     text = (
         f"did not return within {watchdog.call_limit:g} s" if isinstance(error, Hang) else f"raised {describe(error)}"
     )
+    if origin.file and origin != where:
+        text += f" (in {origin.file.rpartition('-packages/')[2]}:{origin.line})"
     return scrub(text), where if where.file else locate(call.function)
+
+
+def notice_unawaited_coroutines() -> None:
+    """Python's only sign of a forgotten `await` is a warning."""
+
+    def show(message: Warning | str, *_: object) -> None:
+        if forgotten := re.fullmatch(r"coroutine '(.*)' was never awaited", str(message)):
+            abandoned_tasks.add(forgotten[1])
+
+    warnings.filterwarnings("always", "coroutine .* was never awaited", RuntimeWarning)
+    warnings.showwarning = show  # type: ignore[assignment]
 
 
 def _interruption() -> Hang:

@@ -24,6 +24,7 @@ Visit = Callable[[Key, Any, Call], None]
 
 #: How often a call that read the clock or randomness is run again; fewer times once that has grown costly.
 REPEATS, _FEW_REPEATS, _REPEAT_BUDGET = 20, 3, 200_000
+_VIGILANT_STATES = 64
 _SECONDS_ONCE_HUNG = 0.2
 
 
@@ -40,6 +41,8 @@ class Examiner:
         #: Paths at which a state held a module-level object that a step changed.
         self.changed_shared: set[str] = set()
         self.repeats = 0
+        #: Whether to look at globals after every step, and not only in the first states.
+        self.vigilant = False
         self._well_typed: set[tuple[int, int, int]] = set()
         #: Seconds by name, when a profile is wanted.
         self.seconds: dict[str, float] | None = None
@@ -58,6 +61,7 @@ class Examiner:
         stuck = moves is None
         unusual = ledger.hangs or self.fatal or self.seconds is not None
         reads, shared = entropy.reads, self.snapshots.atoms.ambient.watched
+        vigilant = self.vigilant or index < _VIGILANT_STATES
         for move in self.spec.moves if moves is None else moves:
             board[cells.CALL] = move.number
             machine = world.machine
@@ -85,7 +89,7 @@ class Examiner:
                 ledger.suspect("dirty-reject", move.name, index, move)
             if entropy.reads != reads and outcome is not HUNG:
                 self._repeat(index, move, None, lambda m=move: self.outcome_of(source(), key, m), row.get(move.number))  # type: ignore[misc]
-            if shared:
+            if shared or vigilant:
                 self.notice_shared(index, after, move)
             if (ledger.step_rules and outcome is ACCEPTED) or (ledger.reject_rules and outcome is REFUSED):
                 self._judge_step(index, row, source, move, outcome, detail, machine)
@@ -230,6 +234,7 @@ class Examiner:
                     return
 
     def notice_shared(self, index: int, key: Key, move: Call) -> None:
+        self.snapshots.atoms.ambient.globals.glance()
         for shared in self.snapshots.atoms.ambient.take_changed():
             if path := self.snapshots.paths(key)[1].get(self.snapshots.atoms.known[id(shared)]):
                 self.changed_shared.add(path)

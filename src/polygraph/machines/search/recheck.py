@@ -38,7 +38,7 @@ def sample_states(search: ReferenceSearch) -> list[int]:
 def fresh_row(like: Examiner, spared: set[str], state: int, key: Key, source: Source) -> Row:
     """A state's row with every call made but the `spared`, leaving no trace in any ledger."""
     examiner = Examiner(like.spec, like.snapshots, Ledger(like.spec))
-    examiner.ledger.abandoned, examiner.fatal = set(spared), like.fatal
+    examiner.ledger.abandoned, examiner.fatal, examiner.vigilant = set(spared), like.fatal, True
     row = examiner.examine(state, key, source, lambda *_: None)
     return {call: entry for call, entry in row.items() if like.spec.calls[call].name not in spared}
 

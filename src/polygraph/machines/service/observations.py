@@ -1,12 +1,14 @@
 """What a finished search says besides its findings: the notes that keep a verdict from being clean."""
 
+import sys
+from collections import deque
 from collections.abc import Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from polygraph.core.display import parts, show
 from polygraph.core.evidence import Note, Verdict
-from polygraph.machines.model.source import call_site, first_argument, locate, locate_class
+from polygraph.machines.model.source import call_site, code_of, file_of, first_argument, is_users, locate, locate_class
 from polygraph.machines.model.spec import FINDING_KINDS, Spec
 from polygraph.machines.model.step import abandoned_tasks
 from polygraph.machines.search.ledger import Ledger
@@ -81,7 +83,7 @@ def hidden_state(search: ReferenceSearch, changed_globals: list[tuple[Any, str]]
             )
             yield Note("shared-state", message, where, "Make it an instance attribute.", _INCONCLUSIVE)
     for name in sorted(abandoned_tasks):
-        message = f"An action left the task `{name}` running, and it was cancelled."
+        message = f"An action started `{name}` but did not await it, so what it does was not checked."
         yield Note("abandoned-task", message, where, "Await it, or make what it does an action.", _INCONCLUSIVE)
     for path in sorted(search.snapshots.ignored.unmatched):
         yield Note("ignore-unmatched", f"The ignored path `{path}` is in no state.", where, "Check its spelling.")
@@ -91,16 +93,27 @@ def hidden_state(search: ReferenceSearch, changed_globals: list[tuple[Any, str]]
 
 
 def _is_state_in_effect(spec: Spec, owner: Any, name: str) -> bool:
-    """A changing global matters if a rule reads it. A log or a counter that nothing consults does not."""
-    pending = [getattr(call.function, "__code__", None) for call in spec.calls if call.role != "action"]
-    if owner in spec.cls.__mro__ and isinstance(vars(owner).get(name), list | dict | set):
+    """A changing global matters if a rule may read it. A log or a counter that no rule consults does not."""
+    if owner in spec.cls.__mro__ and isinstance(vars(owner).get(name), list | dict | set | deque):
         return True
+    # Calls are followed by name alone, among the functions and methods of the two modules concerned.
+    modules = [sys.modules.get(getattr(each, "__module__", each.__name__)) for each in (spec.cls, owner)]
+    scopes: list[Any] = [vars(module) for module in modules if module]
+    scopes += [vars(v) for scope in scopes for v in scope.values() if isinstance(v, type) and is_users(file_of(v))]
+    pending: list[Any] = [code_of(call.function) for call in spec.calls if call.role != "action"]
+    names: set[str] = set()
     while pending:
         if isinstance(code := pending.pop(), CodeType):
-            if name in code.co_names:
-                return True
-            pending += code.co_consts
-    return False
+            novel = set(code.co_names) - names
+            names |= novel
+            members = (scope.get(each) for scope in scopes for each in novel)
+            pending += (*code.co_consts, *(code_of(m) for m in members if isinstance(m, FunctionType | property)))
+    return name in names
+
+
+def never_changes(spec: Spec) -> list[Note]:
+    remedy = "Keep the state in instance attributes, and have actions change `self` in place."
+    return [Note("one-state", "No action ever changes the state.", locate_class(spec.cls), remedy)]
 
 
 def _measures(path: str, encoded: Any, depth: int = 0) -> Iterator[tuple[str, float, Any]]:

@@ -14,7 +14,7 @@ from polygraph.machines.model import api
 from polygraph.machines.model.loader import load_module, machines_in
 from polygraph.machines.model.source import first_constant_line, locate, locate_answer, locate_class
 from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
-from polygraph.machines.model.step import construct
+from polygraph.machines.model.step import construct, notice_unawaited_coroutines
 from polygraph.machines.search.examine import Examiner
 from polygraph.machines.search.horizon import Horizon
 from polygraph.machines.search.ledger import Ledger
@@ -22,9 +22,9 @@ from polygraph.machines.search.recheck import UnfaithfulCopy, fresh_row, recheck
 from polygraph.machines.search.reference import ReferenceSearch
 from polygraph.machines.search.worlds import Diverged, calm_the_collector
 from polygraph.machines.service.hashing import may_depend_on_hashes
-from polygraph.machines.service.observations import growing_fields, hidden_state, weak_evidence
+from polygraph.machines.service.observations import growing_fields, hidden_state, never_changes, weak_evidence
 from polygraph.machines.service.witness import Teller
-from polygraph.machines.state.ambient import Ambient, Globals
+from polygraph.machines.state.ambient import Ambient
 from polygraph.machines.state.copies import World
 from polygraph.machines.state.snapshot import Key, Snapshots
 
@@ -56,8 +56,9 @@ class MachineService:
         except Refusal as refusal:  # of this machine alone: the file's others can still be checked
             return {"machines": self._names, "refusal": refusal.parts}
         self.snapshots = Snapshots(Ambient(), self.spec.ignore, self.spec.dict_order)
-        self._globals = Globals()
+        self._globals = self.snapshots.atoms.ambient.globals
         calm_the_collector()
+        notice_unawaited_coroutines()
         self.arrange(order)
         return self._description()
 
@@ -185,11 +186,12 @@ class MachineService:
         goals = [goal for goal in self.spec.with_role("reachable") if ("crash", goal.name) not in ledger.suspects]
         unreached = {goal.name: goal for goal in reversed(goals) if not ledger.decided(goal)}
         landmarks = [(state, call) for call, state in self.search.landmarks.items() if call < len(self.spec.moves)]
+        standstill = never_changes(self.spec) if complete and len(self.search.keys) == 1 else []
         return {
             "complete": complete,
             "suspects": [(kind, name, *asdict(suspect).values()) for (kind, name), suspect in ledger.suspects.items()],
             "unreached": [self._unreached(goal) for goal in unreached.values()],
-            "notes": [*weak_evidence(ledger, complete=complete), *hidden_state(self.search, changed)],
+            "notes": [*weak_evidence(ledger, complete=complete), *hidden_state(self.search, changed), *standstill],
             "globals": [f"{owner.__name__}.{name}" for owner, name in changed],
             "others": [[*self.search.path_to(state), call] for state, call in landmarks[:200]] if changed else [],
             "hashes": may_depend_on_hashes(self.spec, self._module, self.snapshots),

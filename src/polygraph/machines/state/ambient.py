@@ -11,8 +11,10 @@ from types import CodeType
 from typing import Any
 
 from polygraph.machines.model.source import is_users
-from polygraph.machines.state.probe import Probe, probe_within
+from polygraph.machines.state.probe import Probe, is_data, probe_within
 
+#: How many references may be compared in all, between steps.
+_GLANCE_BUDGET = 2_000_000
 _SCALARS = {str, int, float, bool, bytes, type(None), type, CodeType}
 
 
@@ -30,6 +32,7 @@ class Ambient:
         self.ids = set(map(id, self._alive))
         self._modules = set(sys.modules)
         gc.freeze()
+        self.globals = Globals()
         self.watched: list[tuple[object, Probe]] = []
 
     def notice_imports(self) -> None:
@@ -59,21 +62,30 @@ class Globals:
     """The variables of the project's own modules, and the attributes of their classes."""
 
     def __init__(self) -> None:
-        self._first: list[tuple[Any, str, object, Probe]] = []
+        self._unchanged: list[tuple[Any, str, object, Probe]] = []
+        self._changed: list[tuple[Any, str]] = []
         for module in [module for name, module in sys.modules.items() if name != "__main__"]:
             if is_users(getattr(module, "__dict__", {}).get("__file__")):
                 classes = [c for c in vars(module).values() if isinstance(c, type) and c.__module__ == module.__name__]
                 for owner in (module, *classes):
-                    named = [(name, value) for name, value in vars(owner).items() if not name.startswith("__")]
-                    self._first += [(owner, name, value, probe_within(value)) for name, value in named]
+                    named = [pair for pair in vars(owner).items() if not _is_bookkeeping(pair[0]) and is_data(pair[1])]
+                    self._unchanged += [(owner, name, value, probe_within(value)) for name, value in named]
+        self._glances = _GLANCE_BUDGET // (1 + sum(probe.size + 20 for *_, probe in self._unchanged))
 
     def changed(self) -> list[tuple[Any, str]]:
-        """Each module or class, and the name in it, that has been rebound or written to."""
-        return [
-            (owner, name)
-            for owner, name, value, probe in self._first
-            if (vars(owner).get(name) is not value or not probe.untouched()) and not _is_bookkeeping(name)
-        ]
+        """Each module or class, and the name in it, that has ever been seen rebound or written to."""
+        for entry in self._unchanged:
+            owner, name, value, probe = entry
+            if vars(owner).get(name) is not value or not probe.untouched():
+                self._changed.append((owner, name))
+                self._unchanged = [other for other in self._unchanged if other is not entry]
+        return self._changed
+
+    def glance(self) -> None:
+        """Look between two steps, since a later one may undo a change. Does nothing once that has grown costly."""
+        if self._glances:
+            self._glances -= 1
+            self.changed()
 
 
 def _is_bookkeeping(name: str) -> bool:

@@ -176,6 +176,15 @@ def _read_reduced(value: Any) -> Content:
     return None, [*recipe[1:3], *(list(items or ()) for items in recipe[3:5])]
 
 
+def _read_native(value: Any) -> tuple[Any, ...]:
+    parts = tuple(_read_reduced(value)[1])
+    # A NumPy view pickles like a copy, though writing to it changes the array that it views.
+    base: Any = getattr(value, "base", None) if hasattr(type(value), "__array_interface__") else None
+    if hasattr(base, "__array_interface__"):
+        return (*parts, base, value.__array_interface__["data"][0] - base.__array_interface__["data"][0], value.strides)
+    return parts
+
+
 def _held_count(lock: Any) -> int:
     return int(re.findall(r"count=(\d+)", repr(lock))[0]) if lock._is_owned() else 0
 
@@ -336,7 +345,7 @@ def _plain_instance(cls: Any, dictionary: Callable[[Any], dict[str, Any]]) -> Ki
 
 def _instance(cls: Any, base: Any, dictionary: Callable[[Any], dict[str, Any]] | None) -> Kind:
     """Parts: the native storage if there is any, then slots, then the instance dictionary."""
-    storage = None if base is object else _STORAGES.get(base, _Storage(lambda value: tuple(_read_reduced(value)[1])))
+    storage = None if base is object else _STORAGES.get(base, _Storage(_read_native))
     slots = {name: slot for owner in reversed(cls.__mro__) for name, slot in _own_slots(owner)}
 
     def read(instance: Any) -> Content:

@@ -53,6 +53,10 @@ class Probe:
         self._pieces = [*map(get_referents, objects, repeat(_BOUNDARY)), *([*view, _END] for view in self._views)]
         self._first = self._look()
 
+    @property
+    def size(self) -> int:
+        return len(self._first)
+
     def _look(self) -> list[Any]:
         now = get_referents(*self._spaced)
         for view in self._views:
@@ -79,6 +83,11 @@ def is_service_class(cls: type) -> bool:
     return (logging is not None and issubclass(cls, logging.Logger)) or (
         asyncio is not None and issubclass(cls, asyncio.AbstractEventLoop)
     )
+
+
+def is_data(value: object) -> bool:
+    """False for what a module holds besides its variables: classes, functions and other modules."""
+    return not isinstance(value, type | ModuleType | FunctionType | BuiltinFunctionType | property)
 
 
 def probe_within(root: object) -> Probe:
