@@ -111,3 +111,21 @@ def test_changing_a_list_that_all_instances_share_is_a_finding(check):
 def test_a_domain_made_from_a_set_is_no_finding(check):
     members = "@action(k=list(set('abcde')))\ndef put(self, k): self.v = k\n@invariant\ndef rule(self): return True"
     assert check(simple("self.v = ''", members)).verdict == "clean"
+
+
+@pytest.mark.parametrize(("statement", "verdict"), [("pass", "clean"), ("self.first = self.table.first()", "findings")])
+def test_a_librarys_hash_layout_is_a_finding_only_if_it_shows(
+    check, write, monkeypatch, tmp_path_factory, statement, verdict
+):
+    table = """
+        class Table:
+            def __init__(self): self.buckets = [None] * 64
+            def add(self, key): self.buckets[hash(key) % 64] = key
+            def first(self): return next(filter(None, self.buckets))
+    """
+    folder = tmp_path_factory.mktemp("library")
+    write(table, folder / "table.py")
+    monkeypatch.setenv("PYTHONPATH", str(folder))
+    members = f"@action(k='ab')\ndef add(self, k): self.table.add(k); {statement}\n"
+    members += "@invariant\ndef rule(self): return True"
+    assert check("from table import Table\n" + simple("self.table = Table()", members)).verdict == verdict

@@ -33,6 +33,7 @@ def compare_seeds(exploration: Exploration, lowered: LoweredRun | None, outcome:
             comparison.seeds += 1
             if comparison.states < exploration.result["expanded"]:
                 paths = exploration.ask("paths", states=[comparison.states]) + exploration.ask("sample")
+                paths += exploration.ask("suspect_paths", exploration.twin)
                 comparison.suspicions += _survey(exploration, sorted(paths, key=len), outcome["spared"])
         if extra:
             paths = exploration.ask("edges", each=_EDGES_PER_ACTION) + (

@@ -69,7 +69,7 @@ def bound_note(session: Session, end: str, growing: list[tuple[str, str]]) -> No
             remedy += " --profile shows where the time goes."
         if growing:
             message += f" Still growing: {', '.join(f'`{path}` (now {value})' for path, value in growing)}."
-            remedy += f" If `{growing[0][0]}` can grow for ever, limit it with `require`."
+            remedy += " What can grow for ever needs a limit in `require`, or `ignore` if no decision reads it."
         return Note(
             "bound-hit",
             message,

@@ -20,6 +20,10 @@ def is_polygraphs(file: str) -> bool:
     return file.startswith(_POLYGRAPH)
 
 
+def is_standard(file: str) -> bool:
+    return file.startswith(_STANDARD_LIBRARY) and "-packages" not in file
+
+
 def is_users(file: str | None) -> bool:
     """Whether a file is the project's own, and not a library's."""
     if not file or file.startswith(("<", _POLYGRAPH, _STANDARD_LIBRARY)):

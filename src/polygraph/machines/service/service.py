@@ -26,6 +26,7 @@ from polygraph.machines.service.observations import growing_fields, hidden_state
 from polygraph.machines.service.witness import Teller
 from polygraph.machines.state.ambient import Ambient
 from polygraph.machines.state.copies import World
+from polygraph.machines.state.outer import outer_print
 from polygraph.machines.state.snapshot import Key, Snapshots
 
 _FIRST_RECHECK = 2500
@@ -136,6 +137,9 @@ class MachineService:
     def paths(self, states: list[int]) -> list[list[int]]:
         return list(map(self.search.path_to, states))
 
+    def suspect_paths(self) -> list[list[int]]:
+        return self.paths([suspect.state for suspect in self.search.ledger.suspects.values()])
+
     def sample(self) -> list[list[int]]:
         return self.paths(sample_states(self.search))
 
@@ -161,7 +165,7 @@ class MachineService:
         return ends
 
     def _print(self, entry: tuple[Key, int] | str | None) -> int:
-        return hash((self.snapshots.fingerprint(entry[0]), entry[1])) if isinstance(entry, tuple) else len(entry or "")
+        return hash((outer_print(self.snapshots, entry[0]), entry[1])) if isinstance(entry, tuple) else len(entry or "")
 
     def survey(self, paths: list[list[int]], spared: list[str]) -> list[dict[int, int]]:
         """For each path, by replay: a hash of where it leads (under -1), and of what each call does there."""
@@ -175,7 +179,7 @@ class MachineService:
                 rows.append({-1: 0})
                 continue
             rows.append(
-                {call: self._print(entry) for call, entry in row.items()} | {-1: self.snapshots.fingerprint(key)}
+                {call: self._print(entry) for call, entry in row.items()} | {-1: outer_print(self.snapshots, key)}
             )
         return rows
 
@@ -186,7 +190,9 @@ class MachineService:
         goals = [goal for goal in self.spec.with_role("reachable") if ("crash", goal.name) not in ledger.suspects]
         unreached = {goal.name: goal for goal in reversed(goals) if not ledger.decided(goal)}
         landmarks = [(state, call) for call, state in self.search.landmarks.items() if call < len(self.spec.moves)]
-        standstill = never_changes(self.spec) if complete and len(self.search.keys) == 1 else []
+        standstill = (
+            never_changes(self.spec) if complete and len(self.search.keys) == 1 and not self.search.unreadable else []
+        )
         return {
             "complete": complete,
             "suspects": [(kind, name, *asdict(suspect).values()) for (kind, name), suspect in ledger.suspects.items()],
@@ -219,7 +225,7 @@ class MachineService:
             return []
 
     def tell(self, path: list[int], rule: int | None) -> dict[str, Any]:
-        told = self._teller.tell(path, rule)
+        told = self._teller.tell(path, rule, outer=True)
         return {"witness": told.witness, "prints": told.prints}
 
     def confirm(self, kind: str, name: str, path: list[int]) -> Finding | str:

@@ -1,6 +1,7 @@
 """Replays a path on a fresh instance, tells it step by step, and says whether a suspected fault really shows."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 from polygraph.core.display import show, show_call
@@ -15,6 +16,7 @@ from polygraph.machines.model.spec import FINDING_KINDS, Call
 from polygraph.machines.model.step import ACCEPTED, CRASHED, HUNG, REFUSED, construct, explain, judge, perform
 from polygraph.machines.search.examine import REPEATS, Examiner
 from polygraph.machines.search.worlds import Diverged, Worlds
+from polygraph.machines.state.outer import outer_print
 
 _SECONDS_TO_VARY = 1.0
 _FAULTS = {CRASHED: "crash", HUNG: "hang"}
@@ -43,11 +45,14 @@ class Teller:
     def fields(self, machine: Any) -> dict[str, Any]:
         return encode_fields(machine, self.snapshots.ignored.within(machine))
 
-    def tell(self, path: list[int], rule: int | None = None, *, attempt: int | None = None) -> Telling:
-        """With `attempt`, the clock and randomness are steered in the last call."""
+    def tell(
+        self, path: list[int], rule: int | None = None, *, attempt: int | None = None, outer: bool = False
+    ) -> Telling:
+        """With `attempt`, the clock and randomness are steered in the last call. `outer` is for other processes."""
+        fingerprint = partial(outer_print, self.snapshots) if outer else self.snapshots.fingerprint
         machine = construct(self.spec)
         key = self.snapshots.identity(machine)
-        told = Telling(Witness(self.fields(machine)), [self.snapshots.fingerprint(key)], machine)
+        told = Telling(Witness(self.fields(machine)), [fingerprint(key)], machine)
         for at, number in enumerate(path, 1):
             move = self.spec.moves[number]
             watchdog.board[cells.ITEM], watchdog.board[cells.CALL] = at, number
@@ -66,12 +71,12 @@ class Teller:
             told.changed, step.state = key != before, self.fields(machine)
             if outcome is REFUSED:
                 step.detail = scrub(str(told.detail))
-                told.prints.append(self.snapshots.fingerprint(key) - 1)
+                told.prints.append(fingerprint(key) - 1)
                 break
             step.effects = [
                 {"kind": str(e.kind), "data": {k: encode(v) for k, v in e.data.items()}} for e in told.detail
             ]
-            told.prints.append(hash((self.snapshots.fingerprint(key), self.examiner.effects_print(told.detail))))
+            told.prints.append(hash((fingerprint(key), self.examiner.effects_print(told.detail))))
         if rule is not None and len(told.witness.steps) == len(path):
             told.prints.append(self._judge(self.spec.calls[rule], path, told, attempt) is True)
         return told
