@@ -235,3 +235,26 @@ def test_a_crash_inside_a_library_points_at_the_call_and_names_the_origin(check)
     members = "@action\ndef act(self): __import__('packaging.version').version.Version('?')"
     (finding,) = check(with_members(members, 0)).findings
     assert finding.location.file == "machine.py" and "(in packaging/version.py:" in finding.message
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "require(self.items.pop() == 9, 'no')",
+        "require(self.items); self.items[0] = 1; require(False)",
+        "require(self.drained, 'no')",
+        "require(self.counts['a'], 'no')",
+    ],
+)
+def test_a_guard_that_writes_is_a_dirty_reject(check, body):
+    counts = "__import__('collections').defaultdict(int)" if "counts" in body else "None"
+    subject = check(f"""
+        class M(Machine):
+            def __init__(self): self.items, self.counts = [0], {counts}
+            @property
+            def drained(self): return self.items.clear()
+            @action
+            def act(self):
+                {body}
+    """)
+    assert found(subject)["dirty-reject", "act"] == 1

@@ -25,7 +25,7 @@ abandoned_tasks: set[str] = set()
 
 @guarded
 def perform(machine: Any, move: Call, function: Callable[..., Any] | None = None) -> tuple[str, Any]:
-    """Run an action on `machine`, in place. Gives the outcome with its effects, reason or exception.
+    """Run an action on `machine`, in place. Gives the outcome with its effects, or with what it raised.
 
     `function` stands in for the action's own, when that has been lowered.
     """
@@ -41,7 +41,7 @@ def perform(machine: Any, move: Call, function: Callable[..., Any] | None = None
                 raise TypeError("an action must change `self` in place; the new instance that it returns is ignored")
         outcome = ACCEPTED, tuple(effects)
     except Rejected as refused:
-        outcome = REFUSED, refused.args[0] if refused.args else ""
+        return (HUNG, _interruption()) if watchdog.raised else (REFUSED, refused)
     except MemoryError:
         raise Halt("memory") from None
     except BaseException as error:

@@ -11,6 +11,7 @@ from polygraph.execution.watchdog import Hang, watchdog
 from polygraph.machines.model.api import Effect, Step, current_premises
 from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
 from polygraph.machines.model.step import ACCEPTED, HUNG, REFUSED, judge, perform
+from polygraph.machines.search.guards import last_guard_line
 from polygraph.machines.search.ledger import Ledger
 from polygraph.machines.search.worlds import Source
 from polygraph.machines.state.copies import World
@@ -40,6 +41,7 @@ class Examiner:
         self.last_chance: dict[str, int] = {}
         #: Paths at which a state held a module-level object that a step changed.
         self.changed_shared: set[str] = set()
+        self._guards = [last_guard_line(spec.cls, move.function) for move in spec.moves]
         self.repeats = 0
         #: Whether to look at globals after every step, and not only in the first states.
         self.vigilant = False
@@ -61,13 +63,16 @@ class Examiner:
         stuck = moves is None
         unusual = ledger.hangs or self.fatal or self.seconds is not None
         reads, shared = entropy.reads, self.snapshots.atoms.ambient.watched
+        guards = self._guards if world.is_plain_data else None
         vigilant = self.vigilant or index < _VIGILANT_STATES
         for move in self.spec.moves if moves is None else moves:
             board[cells.CALL] = move.number
             machine = world.machine
             outcome, detail = self.perform_carefully(index, machine, move) if unusual else perform(machine, move)
-            if outcome is REFUSED and entropy.reads == reads and not ledger.reject_rules and world.untouched():
-                continue
+            if outcome is REFUSED and entropy.reads == reads and not ledger.reject_rules:
+                at_a_guard = guards and detail.__traceback__.tb_next.tb_lineno <= guards[move.number]
+                if at_a_guard or world.untouched():
+                    continue
 
             after = world.identity(key) if outcome is ACCEPTED or outcome is REFUSED else key
             if outcome is ACCEPTED:
@@ -93,7 +98,7 @@ class Examiner:
                 self.notice_shared(index, after, move)
             if (ledger.step_rules and outcome is ACCEPTED) or (ledger.reject_rules and outcome is REFUSED):
                 self._judge_step(index, row, source, move, outcome, detail, machine)
-            if outcome is HUNG or not world.restore():
+            if outcome is HUNG or not world.restore(ran_since=bool(ledger.step_rules)):
                 world = source()
             reads = entropy.reads
         if stuck and not self._may_rest(index, row, source):

@@ -82,21 +82,17 @@ class ReferenceSearch:
         self.replayed += 1
         return self.worlds.by_replay(self.path_to(state))
 
-    def row_print(self, row: Row) -> dict[int, int]:
-        """A row as other processes can compare it."""
-        return {
-            call: len(entry) if isinstance(entry, str) else hash((self._print_of(entry[0]), entry[1]))
-            for call, entry in row.items()
-        }
-
-    def _print_of(self, key: Key) -> int:
-        number = self.numbers.get(key)
-        return self.snapshots.fingerprint(key) if number is None else self._state_prints[number]
-
     def _expand(self, state: int) -> None:
         row = self.examiner.examine(state, self.keys[state], self.source(state), self._visit)
-        self.tally.transitions += sum(type(entry) is tuple for entry in row.values())
-        self.prints.append(hash((self._state_prints[state], *self.row_print(row).items())))
+        prints = [self._state_prints[state], *row]
+        for entry in row.values():
+            if isinstance(entry, str):
+                prints.append(len(entry))
+                continue
+            self.tally.transitions += 1
+            number = self.numbers.get(entry[0])
+            prints += self.snapshots.fingerprint(entry[0]) if number is None else self._state_prints[number], entry[1]
+        self.prints.append(hash(tuple(prints)))
         novel = row.keys() - self.landmarks.keys()
         self.landmarks.update(dict.fromkeys(novel, state))
         if novel or state < KEPT_ROWS or not state % _KEPT_STRIDE:

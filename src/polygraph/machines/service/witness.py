@@ -30,7 +30,7 @@ class Telling:
     #: For the first state, each step, and then the rule if one was judged: a hash that other processes can compare.
     prints: list[int]
     machine: Any = None
-    #: The effects, reason or exception of the last step, and whether it changed the state.
+    #: The effects or exception of the last step, and whether it changed the state.
     detail: Any = None
     changed: bool = False
 
@@ -147,7 +147,7 @@ class Teller:
             outcome, reason = perform(self.worlds.replay(path), move)
             if outcome is not REFUSED:
                 return None
-            reasons[f"{move.name} ({scrub(str(reason))})" if reason else move.name] = None
+            reasons[f"{move.name} ({scrub(str(reason))})" if str(reason) else move.name] = None
         if any(self._judge(rule, path, told) is not False for rule in self.examiner.terminals):
             return None
         listed = ", ".join(list(reasons)[:8]) + (", ..." if len(reasons) > 8 else "")

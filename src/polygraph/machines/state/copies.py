@@ -20,6 +20,9 @@ _Plan = tuple[Node, Any, list[int]]
 class World:
     """A machine of which nothing is known but what a full look shows."""
 
+    #: Whether all that it holds is built-in containers and atoms, so that reading it runs no code of theirs.
+    is_plain_data = False
+
     def __init__(self, snapshots: Snapshots, machine: Any) -> None:
         self.snapshots = snapshots
         self.machine = machine
@@ -32,8 +35,8 @@ class World:
         """The state that it is in now, given the one that it began in."""
         return first if self.untouched() else self.snapshots.identity(self.machine)
 
-    def restore(self) -> bool:
-        """Go back to the first state, if that can be done."""
+    def restore(self, *, ran_since: bool) -> bool:
+        """Go back to the first state, if that can be done. `ran_since`: code has run on it since `identity`."""
         return self.untouched()
 
 
@@ -55,6 +58,7 @@ class Copier:
         self.plans = Memo(self._plan)
         #: Nodes of kinds so simple that a copy needs no checking.
         self._simple: set[int] = set()
+        self.built_in: set[int] = set()
         #: Sets of mutable objects. A change to one member can move all of them within a key.
         self.sorted_by_content: set[int] = set()
 
@@ -65,6 +69,8 @@ class Copier:
         links = [reference for reference in references if reference < 0]
         if links and not kind.ordered:
             self.sorted_by_content.add(number)
+        if kind in _CONTAINERS:
+            self.built_in.add(number)
         template = None
         if kind in _CONTAINERS and not links:
             template = _CONTAINERS[kind]([self.values[reference] for reference in references])
@@ -121,9 +127,11 @@ class Copy(World):
         for at, ((kind, _, _), _, _) in enumerate(self._plans):
             if kind.views:
                 views += [(at, view) for view in kind.views(objects[at])]
+        self.is_plain_data = copier.built_in.issuperset(image[1:]) and bool(self._plans[0][0][0].plain)
         self._probe = Probe(objects, views)
         self.untouched = self._probe.untouched  # type: ignore[method-assign]
-        self._changed: Iterable[int] = ()
+        #: What `identity` last found changed, if it has been asked since the last restoration.
+        self._changed: set[int] | None = None
 
     def identity(self, first: Key) -> Key:
         """Reads only the objects that changed, as long as they still link to the same others in the same order."""
@@ -153,9 +161,10 @@ class Copy(World):
             key[at] = snapshots.nodes[kind, label, tuple(references)]
         return tuple(key)
 
-    def restore(self) -> bool:
+    def restore(self, *, ran_since: bool) -> bool:
         objects, values = self.objects, self._copier.values
-        changed, self._changed = self._changed or self._probe.changed(), ()
+        changed = self._probe.changed() if ran_since or self._changed is None else self._changed
+        self._changed = None
         for at in changed:
             (kind, label, references), template, _ = self._plans[at]
             target = objects[at]
@@ -169,4 +178,4 @@ class Copy(World):
                 kind.fill(target, label, [values[r] if r >= 0 else objects[~r] for r in references])  # type: ignore[misc]
             else:
                 (target.extend if kind is LIST else target.update)(template)
-        return self.untouched()
+        return not changed or self.is_plain_data or self.untouched()

@@ -4,14 +4,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from gc import get_referents
-from itertools import chain, compress, count, repeat
-from operator import is_, is_not
+from itertools import count
+from operator import is_
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-# Placed between objects, so that a member that moves from one to the next shows.
-_END = object()
-_BOUNDARY = (_END,)
 _INERT: tuple[type, ...] = (
     type,
     ModuleType,
@@ -43,38 +40,31 @@ class Sensor:
 class Probe:
     """Compares by identity what objects refer to and what their views yield. A view comes with its object's place."""
 
-    __slots__ = ("_first", "_pieces", "_places", "_spaced", "_views")
+    __slots__ = ("_objects", "_views")
 
     def __init__(self, objects: list[Any], views: list[tuple[int, Iterable[Any]]]) -> None:
-        self._spaced: list[Any] = [_BOUNDARY] * (2 * len(objects))
-        self._spaced[::2] = objects
-        self._places = [*range(len(objects)), *(place for place, _ in views)]
-        self._views = [view for _, view in views]
-        self._pieces = [*map(get_referents, objects, repeat(_BOUNDARY)), *([*view, _END] for view in self._views)]
-        self._first = self._look()
+        self._objects = [*zip(count(), objects, map(get_referents, objects))]
+        self._views = [(place, view, [*view]) for place, view in views]
 
     @property
     def size(self) -> int:
-        return len(self._first)
-
-    def _look(self) -> list[Any]:
-        now = get_referents(*self._spaced)
-        for view in self._views:
-            now += view
-        return now
+        return sum(len(first) for *_, first in (*self._objects, *self._views))
 
     def untouched(self) -> bool:
-        now = get_referents(*self._spaced)  # `_look`, written out: this is the hottest line of a search
-        for view in self._views:
-            now += view
-        return len(now) == len(self._first) and all(map(is_, now, self._first))
+        return not self.changed()
 
     def changed(self) -> set[int]:
         """The places of the objects that were written to."""
-        now = chain(
-            map(get_referents, self._spaced[::2], repeat(_BOUNDARY)), map(chain, self._views, repeat(_BOUNDARY))
-        )
-        return set(compress(self._places, map(any, map(map, repeat(is_not), now, self._pieces))))
+        changed = set()
+        for place, item, first in self._objects:
+            now = get_referents(item)
+            if len(now) != len(first) or not all(map(is_, now, first)):
+                changed.add(place)
+        for place, view, first in self._views:
+            now = [*view]
+            if len(now) != len(first) or not all(map(is_, now, first)):
+                changed.add(place)
+        return changed
 
 
 def is_service_class(cls: type) -> bool:
