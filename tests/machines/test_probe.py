@@ -12,7 +12,7 @@ def test_every_write_is_noticed_and_placed():
         for items in random.sample(objects[:3], random.randrange(3)):
             items[:] = random.choices(values, k=random.randrange(9))
         if random.random() < 0.3:
-            objects[3][random.choice("ab")] = objects[3].pop("a")
+            objects[3][random.choice(["a", "b"])] = objects[3].pop("a")
         written = {at for at, text in enumerate(before) if repr(objects[at]) != text}
         assert probe.untouched() == (not written) == (not probe.changed())
         assert written <= probe.changed()
