@@ -24,7 +24,7 @@ from polygraph.core.monitor import Monitor
 def _option(parameter: Parameter) -> click.Parameter:
     about = parameter.help
     if parameter.positional:
-        return click.Argument([parameter.name])
+        return click.Argument([parameter.name], required=parameter.required)
     names = ["--" + (about.name or parameter.name).replace("_", "-"), parameter.name]
     if parameter.type is bool:
         return click.Option(names, is_flag=True, help=about.text)

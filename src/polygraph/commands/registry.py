@@ -29,6 +29,7 @@ class Parameter:
     choices: tuple[str, ...]
     repeated: bool
     positional: bool
+    required: bool
 
 
 @dataclass(frozen=True)
@@ -77,4 +78,5 @@ def _parameter(parameter: inspect.Parameter) -> Parameter:
     repeated = get_origin(hint) is tuple
     choices = get_args(hint) if get_origin(hint) is Literal else ()
     hint = str if choices else get_args(hint)[0] if repeated else hint
-    return Parameter(parameter.name, about, hint, choices, repeated, parameter.kind is not parameter.KEYWORD_ONLY)
+    positional, required = parameter.kind is not parameter.KEYWORD_ONLY, parameter.default is parameter.empty
+    return Parameter(parameter.name, about, hint, choices, repeated, positional, required)

@@ -98,6 +98,7 @@ class Stage:
     name: str
     status: Literal["ran", "not-run"]
     detail: str = ""
+    seconds: float | None = None
 
 
 @dataclass
@@ -120,15 +121,76 @@ class Subject:
 
 
 @dataclass
+class CallWitness:
+    """`arguments`, `result` and `other` are in the value codec's form."""
+
+    #: A program that fails while the finding stands.
+    code: str = ""
+    call: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    #: For a crash: the exception's class, or the signal that ended the process.
+    exception: str | None = None
+    #: For a postcondition: the one that is false.
+    condition: str | None = None
+    result: Any = None
+    #: For determinism: the second result, and the hash seeds of the two calls. Equal seeds mean one process.
+    other: Any = None
+    seeds: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Certificate:
+    admissible: bool = False
+    sound: bool = False
+    reproducible: bool = False
+    #: How many of the further runs failed alike.
+    repeats: int = 0
+    runs: int = 0
+
+
+@dataclass
+class CallFinding(Finding):
+    witness: CallWitness = field(default_factory=CallWitness)  # type: ignore[assignment]
+    certificate: Certificate = field(default_factory=Certificate)
+    #: The lines that lead to the fault.
+    slice: list[Location] = field(default_factory=list)
+
+
+@dataclass
+class Patch:
+    diff: str
+    approved: bool
+    #: From 0 to 1. Above 0.5, the edit has the shape of one that mends only its witness.
+    overfit: float
+    reasons: list[str]
+    strategy: str = ""
+    #: The ids of the findings that it mends.
+    mends: list[str] = field(default_factory=list)
+    #: Calls that passed before and now give something else: `call`, `before` and `after`.
+    changed: list[dict[str, str]] = field(default_factory=list)
+    applied: bool = False
+
+
+@dataclass
+class FunctionSubject(Subject):
+    findings: list[CallFinding] = field(default_factory=list)  # type: ignore[assignment]
+    status: Literal["confirmed_and_repaired", "confirmed_no_repair", "unconfirmed", "halted"] = "unconfirmed"
+    patches: list[Patch] = field(default_factory=list)
+
+
+@dataclass
 class Report:
     command: str
     subjects: list[Subject] = field(default_factory=list)
     #: About the request as a whole, such as wrong usage.
     notes: list[Note] = field(default_factory=list)
+    #: What a command that examines nothing has to say. Its keys join the report's own.
+    answer: dict[str, Any] | None = None
 
     @property
     def verdict(self) -> Verdict:
         weighty = [note.verdict for note in self.notes if note.verdict is not Verdict.CLEAN]
+        weighty += [Verdict.CLEAN] * (self.answer is not None)
         return fold([*weighty, *(subject.verdict for subject in self.subjects)])
 
     def to_json(self) -> dict[str, Any]:
@@ -138,4 +200,5 @@ class Report:
             "verdict": self.verdict,
             "subjects": [{"name": s.name, "verdict": s.verdict, **asdict(s)} for s in self.subjects],
             "notes": [asdict(note) for note in self.notes],
+            **(self.answer or {}),
         }

@@ -4,7 +4,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 import platformdirs
@@ -15,7 +15,7 @@ from polygraph.core.resources import parse_size
 
 SETTINGS_FORMAT = 1
 _USER_ONLY = ("trusted_projects", "models", "budget")
-_TRUSTED_ONLY = ("python",)
+_TRUSTED_ONLY = ("python", "language_servers")
 
 
 class CheckSettings(msgspec.Struct, forbid_unknown_fields=True):
@@ -34,6 +34,25 @@ class CheckSettings(msgspec.Struct, forbid_unknown_fields=True):
             parse_size(self.max_memory)
 
 
+class ProbeSettings(msgspec.Struct, forbid_unknown_fields=True):
+    budget: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 5.0
+    repair_budget: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 20.0
+    call_timeout: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 2.0
+    calls: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    workers: Annotated[int, msgspec.Meta(ge=1, le=256)] | None = None
+    max_memory: str | int = "2G"
+    #: Patterns of paths, from the project's root, that a folder's probe leaves out.
+    exclude: list[str] = []
+
+    def __post_init__(self) -> None:
+        parse_size(self.max_memory)
+
+
+_TABLES = {"check": CheckSettings, "probe": ProbeSettings}
+_Table = TypeVar("_Table", CheckSettings, ProbeSettings)
+
+
 class Settings(msgspec.Struct, forbid_unknown_fields=True):
     format: int = SETTINGS_FORMAT
     python: str | None = None
@@ -41,6 +60,9 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
     models: dict[str, dict[str, Any]] = {}
     budget: dict[str, float] = {}
     check: CheckSettings = msgspec.field(default_factory=CheckSettings)
+    probe: ProbeSettings = msgspec.field(default_factory=ProbeSettings)
+    #: The command that starts a language server, as a list of words, by language.
+    language_servers: dict[Literal["python", "javascript", "typescript"], list[str]] = {}
 
     @property
     def secret_names(self) -> list[str]:
@@ -65,14 +87,15 @@ def load_settings(target: Path) -> Settings:
             raise Refusal("untrusted-setting", f"A project cannot set `{key}`.", remedy, shown(file), _line(file, key))
     if os.sep in project.get("python", ""):
         project["python"] = str(root / Path(project["python"]).expanduser())
-    return msgspec.convert(user | project | {"check": user.get("check", {}) | project.get("check", {})}, Settings)
+    tables = {name: user.get(name, {}) | project.get(name, {}) for name in _TABLES}
+    return msgspec.convert(user | project | tables, Settings)
 
 
-def overridden(settings: CheckSettings, **options: object) -> CheckSettings:
+def overridden(settings: _Table, **options: object) -> _Table:
     """`settings` with each option that is not None."""
     given = {name: value for name, value in options.items() if value is not None}
     try:
-        return msgspec.convert(msgspec.structs.asdict(settings) | given, CheckSettings)
+        return msgspec.convert(msgspec.structs.asdict(settings) | given, type(settings))
     except msgspec.ValidationError as error:
         cause, _, name = str(error).partition(" - at `$.")
         flag = "--" + name.rstrip("`").replace("_", "-")
@@ -108,7 +131,7 @@ def _validated(table: Any, file: Path) -> dict[str, Any]:
         if isinstance(table.get("format"), int) and table["format"] > SETTINGS_FORMAT:
             message = f"These settings are in format {table['format']}, which is newer than this Polygraph."
             raise Refusal("newer-format", message, "Upgrade Polygraph.", shown(file), _line(file, "format"))
-        table["check"] = _underscored(table.get("check", {}))
+        table |= {name: _underscored(table.get(name, {})) for name in _TABLES}
     try:
         msgspec.convert(table, Settings)
     except Refusal as error:
@@ -117,10 +140,11 @@ def _validated(table: Any, file: Path) -> dict[str, Any]:
         unknown = re.search(r"unknown field `(.*?)`", str(error))
         key = unknown[1] if unknown else str(error).rstrip("`").rpartition(".")[2]
         remedy = "docs/reference.md lists the settings and their types."
-        if unknown and key in CheckSettings.__struct_fields__:
-            remedy = "Move it into the `check` table."
+        if unknown and (homes := [name for name, kind in _TABLES.items() if key in kind.__struct_fields__]):
+            remedy = f"Move it into the `{homes[0]}` table."
         elif unknown:
-            remedy = suggest(key, (CheckSettings if "$.check" in str(error) else Settings).__struct_fields__)
+            within = next((kind for name, kind in _TABLES.items() if f"$.{name}" in str(error)), Settings)
+            remedy = suggest(key, within.__struct_fields__)
         message = f"A setting is wrong: {str(error).replace('$.', '')}."
         raise Refusal("bad-settings", message, remedy, shown(file), _line(file, key)) from None
     return dict(table)

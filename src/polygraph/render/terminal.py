@@ -3,15 +3,18 @@
 import os
 import re
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 from polygraph.core.display import changes, plural, show, show_call
 from polygraph.core.evidence import Finding, Location, Note, Report, Subject, Verdict, WitnessStep
 from polygraph.core.resources import show_size
+from polygraph.render.lines import Line
 
-Line = list[tuple[str, str]]
 _STYLES = {Verdict.CLEAN: "bold green", Verdict.INCONCLUSIVE: "bold yellow", Verdict.UNDERPOWERED: "bold yellow"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+#: The module that writes the answer of each command that examines nothing.
+_ANSWERS = {"analyze": "analysis", "init": "runs", "status": "runs", "halt": "runs"}
 _MOST_CHANGES, _MOST_STEPS, _MOST_VALUES, _WIDEST_CALL = 12, 200, 6, 36
 
 
@@ -41,6 +44,8 @@ def _verdict(verdict: Verdict) -> tuple[str, str]:
 
 
 def _report(report: Report) -> Iterator[Line]:
+    if report.answer is not None:
+        yield from import_module(f"polygraph.render.{_ANSWERS[report.command]}").lines(report.command, report.answer)
     for at, subject in enumerate(report.subjects):
         yield from [[]] * bool(at)
         yield from _subject(subject)

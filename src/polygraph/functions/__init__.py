@@ -1,0 +1,1 @@
+"""Functions: the input that breaks one, and the patch that mends it."""

@@ -1,0 +1,1 @@
+"""The one generator and shrinker. Values stay in the codec's form, so they serve every language."""

@@ -1,0 +1,1 @@
+"""The search for a failing input, and the certificate that makes it a finding."""

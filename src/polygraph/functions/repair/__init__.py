@@ -1,0 +1,1 @@
+"""Patches: proposed from a witness, and approved only by running them."""

@@ -1,0 +1,1 @@
+"""Source as tree-sitter reads it, in Python, JavaScript and TypeScript."""

@@ -1,0 +1,1 @@
+"""The one SQLite store of runs and findings."""
