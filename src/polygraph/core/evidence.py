@@ -189,7 +189,7 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
-        weighty = [note.verdict for note in self.notes if note.verdict is not Verdict.CLEAN]
+        weighty: list[Verdict] = [note.verdict for note in self.notes if note.verdict is not Verdict.CLEAN]
         weighty += [Verdict.CLEAN] * (self.answer is not None)
         return fold([*weighty, *(subject.verdict for subject in self.subjects)])
 
