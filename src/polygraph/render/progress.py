@@ -2,29 +2,40 @@
 
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from polygraph.core.monitor import Progress
+from polygraph.core.display import plural
+from polygraph.core.monitor import Progress, Tally
 from polygraph.core.resources import show_size
 
 _QUIET_SECONDS = 0.5
 
 
-def progress_line(progress: Progress) -> str:
-    rate = progress.states / max(progress.seconds, 1e-9)
-    figures = f"{progress.states:,} states, {rate:,.0f}/s, depth {progress.depth}, {show_size(progress.memory)}"
+def progress_line(progress: Progress | Tally) -> str:
+    seconds = max(progress.seconds, 1e-9)
+    if isinstance(progress, Tally):
+        figures = f"{progress.done:,} of {progress.total:,} done, " * (progress.total > 1)
+        figures += f"{plural(progress.calls, 'call')}, {progress.calls / seconds:,.0f}/s"
+        figures += f", {plural(progress.findings, 'finding')}"
+    else:
+        figures = f"{progress.states:,} states, {progress.states / seconds:,.0f}/s, depth {progress.depth}"
+        figures += f", {show_size(progress.memory)}"
     return f"{figures}, {progress.seconds:.0f} s: {progress.activity} {progress.subject}"
 
 
 @contextmanager
-def live_progress() -> Iterator[Callable[[Progress], None]]:
+def live_progress() -> Iterator[Callable[[Progress | Tally], None]]:
     live: Any = None
+    started = time.monotonic()
 
-    def show(progress: Progress) -> None:
+    def show(progress: Progress | Tally) -> None:
         nonlocal live
-        if live is None and progress.seconds < _QUIET_SECONDS:
+        # Each function of a long probe may be quick, so there the whole run's time counts.
+        waited = time.monotonic() - started if isinstance(progress, Tally) else progress.seconds
+        if live is None and waited < _QUIET_SECONDS:
             return
         from rich.console import Console
         from rich.live import Live
@@ -33,7 +44,8 @@ def live_progress() -> Iterator[Callable[[Progress], None]]:
         if live is None:
             live = Live(console=Console(stderr=True), transient=True, refresh_per_second=5, redirect_stdout=False)
             live.start()
-        live.update(Text(progress_line(progress), no_wrap=True, overflow="ellipsis"))
+        text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in progress_line(progress))
+        live.update(Text(text, no_wrap=True, overflow="ellipsis"))
 
     try:
         yield show if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else lambda progress: None
