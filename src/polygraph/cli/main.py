@@ -13,18 +13,21 @@ from typing import Any, NoReturn
 import click
 
 from polygraph import __version__
+from polygraph.cli.prompt import ask, can_ask
 from polygraph.commands import COMMANDS
-from polygraph.commands.registry import Command, Parameter
+from polygraph.commands.registry import Command, Parameter, note_interruption
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import Note, Report, Verdict
 from polygraph.core.files import write_text
 from polygraph.core.monitor import Monitor
 
+_SOURCE_SUFFIXES = (".py", ".pyi", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+
 
 def _option(parameter: Parameter) -> click.Parameter:
     about = parameter.help
     if parameter.positional:
-        return click.Argument([parameter.name], required=parameter.required)
+        return click.Argument([parameter.name], type=parameter.type, required=parameter.required)
     names = ["--" + (about.name or parameter.name).replace("_", "-"), parameter.name]
     if parameter.type is bool:
         return click.Option(names, is_flag=True, help=about.text)
@@ -43,7 +46,7 @@ def build() -> click.Group:
             click.Option(["--output"], metavar="FILE", help="Write the report here too; as JSON if it ends in .json.")
         )
         if command.pins:
-            about = "Write a pytest file that fails until each finding is mended."
+            about = "Write a test file that fails until each finding is mended."
             options.append(click.Option(["--pin"], metavar="FILE", help=about))
         group.add_command(click.Command(command.name, None, partial(_run, command), options, command.description))
     return group
@@ -69,18 +72,15 @@ def _interruptible(monitor: Monitor) -> Iterator[None]:
 def _run(command: Command, *, as_json: bool, output: str | None, pin: str | None = None, **arguments: Any) -> int:
     from polygraph.render.progress import live_progress
 
-    monitor = Monitor()
+    monitor = Monitor(ask=ask) if can_ask() and not as_json else Monitor()
     try:
         _check_destinations(output, pin)
         with _interruptible(monitor), live_progress() as monitor.show:
             report = command.run(monitor, **arguments)
     except KeyboardInterrupt:
-        report, monitor.cancelled = Report(command.name), True
+        report = note_interruption(Report(command.name))
     except Refusal as refusal:
         return _emit(Report(command.name, notes=[Note.of(refusal)]), as_json)
-    notes = [*report.notes, *(note for subject in report.subjects for note in subject.notes)]
-    if monitor.cancelled and not any(note.code == "interrupted" for note in notes):
-        report.notes.append(Note("interrupted", "The command was interrupted.", verdict=Verdict.INCONCLUSIVE))
     try:
         if pin:
             from polygraph.render.pin import write_pin
@@ -99,9 +99,9 @@ def _check_destinations(output: str | None, pin: str | None) -> None:
         from polygraph.render.pin import require_replaceable
 
         require_replaceable(Path(pin))
-    if output and (os.path.isdir(output) or (output.endswith(".py") and os.path.exists(output))):
+    if output and (os.path.isdir(output) or (output.lower().endswith(_SOURCE_SUFFIXES) and os.path.exists(output))):
         raise Refusal(
-            "unwritable-file", "--output would replace a folder or a Python file.", "Choose another path.", output
+            "unwritable-file", "--output would replace a folder or a source file.", "Choose another path.", output
         )
 
 

@@ -11,7 +11,7 @@ Python = Annotated[str | None, Help("The interpreter, or virtual environment, th
 StepTimeout = Annotated[float | None, Help("How long one action or rule may run.  [default: 2]", "SECONDS")]
 
 
-@command(pins=True)
+@command(pins=True, records=True)
 def check(
     monitor: Monitor,
     target: Annotated[str, Help("FILE, FILE::Class, or a folder.")],
@@ -74,6 +74,7 @@ def check(
             is_folder and (pending or report.subjects) and any(note.code == "no-machine" for note in subject.notes)
         ):
             report.subjects.append(subject)
+            monitor.keep(subject)
         pending[:0] = [replace(current, name=other) for other in machines[1:]]
     if pending:
         message = f"The check was interrupted before {shown(pending[0].file)}."

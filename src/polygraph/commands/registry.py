@@ -1,12 +1,14 @@
 """The one list of commands. A surface builds its flags or schemas from these, and has no logic of its own."""
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from polygraph.core.errors import Fault, PolygraphError, describe
-from polygraph.core.evidence import Note, Report
+from polygraph.core.evidence import Note, Report, Verdict
 from polygraph.core.monitor import Monitor
 
 _Function = TypeVar("_Function", bound=Callable[..., Report])
@@ -40,9 +42,29 @@ class Command:
     function: Callable[..., Report]
     #: Whether its findings can be written as a test file.
     pins: bool
+    #: Whether its runs go in the store, where `status` and `halt` find them.
+    records: bool = False
 
     def run(self, monitor: Monitor, **arguments: Any) -> Report:
         """Never raises: a refusal, or a fault of Polygraph's own, is a report too."""
+        recorder, report = None, None
+        if self.records:
+            from polygraph.memory.recorder import Recorder
+
+            given = {name: value for name, value in arguments.items() if value is not False and value not in (None, ())}
+            recorder = Recorder(_folder_of(str(arguments.get("target", ""))), self.name, given, monitor)
+        try:
+            report = self._report(monitor, arguments)
+            if recorder:
+                recorder.stop()
+            if monitor.cancelled and report.answer is None:
+                note_interruption(report)
+            return report
+        finally:
+            if recorder:
+                recorder.finish(report)
+
+    def _report(self, monitor: Monitor, arguments: dict[str, Any]) -> Report:
         try:
             return self.function(monitor, **arguments)
         except PolygraphError as error:
@@ -56,16 +78,30 @@ class Command:
             )
 
 
+def note_interruption(report: Report) -> Report:
+    """What was cut short is never clean."""
+    notes = [*report.notes, *(note for subject in report.subjects for note in subject.notes)]
+    if not any(note.code == "interrupted" for note in notes):
+        report.notes.append(Note("interrupted", "The command was interrupted.", verdict=Verdict.INCONCLUSIVE))
+    return report
+
+
+def _folder_of(target: str) -> Path:
+    """Where to look for the target's project. For a module, that is the working folder."""
+    path = target.rpartition("::")[0] or target
+    return Path(path if os.path.isdir(path) else os.path.dirname(path))
+
+
 COMMANDS: dict[str, Command] = {}
 
 
-def command(*, pins: bool = False) -> Callable[[_Function], _Function]:
+def command(*, pins: bool = False, records: bool = False) -> Callable[[_Function], _Function]:
     """Register a function that takes a Monitor, then parameters annotated with Help, and returns a Report."""
 
     def register(function: _Function) -> _Function:
         parameters = tuple(map(_parameter, list(inspect.signature(function).parameters.values())[1:]))
         name = function.__name__
-        COMMANDS[name] = Command(name, inspect.getdoc(function) or "", parameters, function, pins)
+        COMMANDS[name] = Command(name, inspect.getdoc(function) or "", parameters, function, pins, records)
         return function
 
     return register

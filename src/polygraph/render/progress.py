@@ -14,6 +14,11 @@ from polygraph.core.resources import show_size
 _QUIET_SECONDS = 0.5
 
 
+def printable(text: str) -> str:
+    """A file's name must not move the cursor."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
 def progress_line(progress: Progress | Tally) -> str:
     seconds = max(progress.seconds, 1e-9)
     if isinstance(progress, Tally):
@@ -44,8 +49,7 @@ def live_progress() -> Iterator[Callable[[Progress | Tally], None]]:
         if live is None:
             live = Live(console=Console(stderr=True), transient=True, refresh_per_second=5, redirect_stdout=False)
             live.start()
-        text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in progress_line(progress))
-        live.update(Text(text, no_wrap=True, overflow="ellipsis"))
+        live.update(Text(printable(progress_line(progress)), no_wrap=True, overflow="ellipsis"))
 
     try:
         yield show if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else lambda progress: None
