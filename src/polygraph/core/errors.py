@@ -1,5 +1,7 @@
 """Errors that say whose fault they are, what caused them and what to do."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 
 

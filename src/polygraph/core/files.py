@@ -1,5 +1,7 @@
 """Reading and writing the user's files, with refusals that name the cause."""
 
+from __future__ import annotations
+
 import codecs
 import os
 from pathlib import Path

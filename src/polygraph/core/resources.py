@@ -1,5 +1,7 @@
 """How much memory and how many cores there are, and sizes as people write them."""
 
+from __future__ import annotations
+
 import os
 import re
 import sys
@@ -7,6 +9,7 @@ from pathlib import Path
 
 from polygraph.core.errors import Refusal
 
+MEMORY_FILE = "/proc/self/statm"
 _UNITS = {"K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
@@ -59,7 +62,7 @@ def available_memory() -> int:
 
 def resident_memory() -> int:
     """Bytes that this process holds now, or at its peak where the system tells only that."""
-    if pages := _read("/proc/self/statm"):
+    if pages := _read(MEMORY_FILE):
         return int(pages.split()[1]) * os.sysconf("SC_PAGE_SIZE")
     if sys.platform == "win32":
         return 0

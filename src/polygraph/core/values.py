@@ -5,6 +5,8 @@ for the second time becomes a reference to the path where it was first met, whic
 Decoding imports nothing and runs no constructor of the user's.
 """
 
+from __future__ import annotations
+
 import json
 import math
 import re
@@ -34,6 +36,7 @@ _TEXTUAL = {
     ("datetime", "datetime"): "datetime",
 }
 _SEQUENCES: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "set": set, "deque": deque, "list": list}
+_NESTED = frozenset((list, dict))
 
 
 class _Undefined(Enum):
@@ -130,7 +133,7 @@ def _scalar(value: Any) -> Any:
 
 
 def _opaque(value: Any) -> Any:
-    if isinstance(value, ModuleType | type | FunctionType | BuiltinFunctionType | MethodType):
+    if isinstance(value, (ModuleType, type, FunctionType, BuiltinFunctionType, MethodType)):
         text = f"<{type(value).__name__} {getattr(value, '__qualname__', None) or getattr(value, '__name__', '')}>"
     else:
         try:
@@ -153,10 +156,10 @@ class _Encoder:
             return {"$": "opaque", "text": "..."}
         if issubclass(cls, Enum):
             return {"$": "enum", "class": _class_name(cls), "name": value.name, "value": encode(value.value)}
-        if issubclass(cls, ModuleType | type | FunctionType | MethodType) or cls.__module__ == "logging":
+        if issubclass(cls, (ModuleType, type, FunctionType, MethodType)) or cls.__module__ == "logging":
             return _opaque(value)
         frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
-        if not (frozen or issubclass(cls, tuple | frozenset)):
+        if not (frozen or issubclass(cls, (tuple, frozenset))):
             if id(value) in self.paths:
                 return {"$": "same", "as": self.paths[id(value)][0]}
             self.paths[id(value)] = (path, value)
@@ -165,7 +168,7 @@ class _Encoder:
             return content
         fields = self.fields(value, path, depth + 1)
         if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-            fields, content = dict(zip(cls._fields, content["items"], strict=True)), None
+            fields, content = dict(zip(cls._fields, content["items"])), None
         if content is None and not fields and not hasattr(cls, "__dataclass_fields__"):
             return _opaque(value)
         encoded = {"$": "object", "class": _class_name(cls), "fields": fields}
@@ -239,8 +242,38 @@ _SCALAR_DECODERS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "undefined": lambda e: UNDEFINED,
     "range": lambda e: range(*map(decode, e["items"])),
     "timedelta": lambda e: import_module("datetime").timedelta(*e["items"]),
-    "opaque": lambda e: Foreign(canonical(e)),
+    **dict.fromkeys(("opaque", "call", "function", "bigint", "map", "iterator"), lambda e: Foreign(canonical(e))),
 }
+
+
+def decode_tree(encoded: Any, make: Callable[[dict[str, Any]], Any]) -> Any:
+    """A fast `decode` for a value that shares nothing. Every container is new, and errors pass through as they are.
+
+    `make` builds what needs the user's code: a `call`, an `enum` or a `function`.
+    """
+    cls = type(encoded)
+    if cls is list:
+        if _NESTED.isdisjoint(map(type, encoded)):
+            return encoded[:]
+        return [decode_tree(item, make) for item in encoded]
+    if cls is not dict:
+        return encoded
+    tag = encoded.get("$")
+    if tag is None:
+        return {key: decode_tree(item, make) if type(item) in _NESTED else item for key, item in encoded.items()}
+    if tag in ("call", "enum", "function"):
+        return make(encoded)
+    if tag == "iterator":
+        return iter(decode_tree(encoded["items"], make))
+    if tag == "deque":
+        return deque(decode_tree(encoded["items"], make), encoded.get("maxlen"))
+    if tag == "dict":
+        return dict(decode_tree(encoded["items"], make))
+    if tag in _SEQUENCES:
+        return _SEQUENCES[tag](decode_tree(encoded["items"], make))
+    if tag in _SCALAR_DECODERS:
+        return _SCALAR_DECODERS[tag](encoded)
+    return _Decoder(()).value(encoded, "")
 
 
 class _Decoder:
@@ -249,7 +282,7 @@ class _Decoder:
         self.objects: dict[str, Any] = {}
 
     def value(self, encoded: Any, path: str) -> Any:
-        if not isinstance(encoded, list | dict):
+        if not isinstance(encoded, (list, dict)):
             return encoded
         tag = "list" if isinstance(encoded, list) else encoded.get("$", "dict")
         if tag in ("list", "dict", "set", "deque"):
@@ -280,8 +313,8 @@ class _Decoder:
         base: Any = next(b for b in (OrderedDict, dict, list, deque, set) if isinstance(container, b))
         if isinstance(container, dict):
             if "$" in encoded:
-                flat = self._items((part for pair in encoded["items"] for part in pair), path)
-                pairs: Iterable[tuple[Any, Any]] = zip(flat, flat, strict=True)
+                flat = self._items((part for key, item in encoded["items"] for part in (key, item)), path)
+                pairs: Iterable[tuple[Any, Any]] = zip(flat, flat)
             else:
                 pairs = ((key, self.value(item, _child(path, key))) for key, item in encoded.items())
             for key, item in pairs:

@@ -3,6 +3,9 @@
 A steered run sees only what a real one could: a later time, or a draw at the edge of its range.
 """
 
+from __future__ import annotations
+
+import _thread
 import datetime
 import gc
 import os
@@ -28,6 +31,9 @@ _SKEWS: tuple[float, ...] = (
 )
 _SKEWS += tuple(days * 86_400.0 + 13 for days in (2, 3, 4, 5, 6, 17, 45, 183))
 _NEARLY_ZERO = 1e-9
+_LONGEST_SLEEP = 2**63 / 1e9
+#: How long a thread has to finish before a timer that may be its time limit is skipped.
+_THREAD_SECONDS = 0.1
 #: The real clock, for Polygraph's own use: reading it is not noticed, and it is never moved.
 stopwatch = time.perf_counter
 
@@ -46,13 +52,24 @@ class _Watched:
         return f"<built-in function {self.__name__}>"
 
 
+def _module_above(depth: int) -> str:
+    """The module of the code that is so many calls above the caller."""
+    try:
+        return str(sys._getframe(depth + 1).f_globals.get("__name__"))
+    except ValueError:
+        return ""
+
+
 class Entropy:
     def __init__(self) -> None:
         self.reads = 0
         #: What was read last: "the clock" or "randomness".
         self.source = ""
+        #: Seconds by which skipped sleeps have moved the clock. The caller may reset it between calls.
+        self.slept = 0.0
         self._skew = 0.0
         self._edge: bool | None = None
+        self._installed = False
 
     @contextmanager
     def steered(self, attempt: int | None) -> Iterator[None]:
@@ -67,9 +84,16 @@ class Entropy:
 
     def install(self) -> None:
         """Must run before the user's code is imported, since that may bind `from time import time`."""
-        for name in ("time", "monotonic", "perf_counter", "process_time"):
-            self._wrap(time, name, "the clock", lambda real: real() + self._skew)
-            self._wrap(time, name + "_ns", "the clock", lambda real: real() + int(self._skew * 1e9))
+        if self._installed:
+            return
+        self._installed = True
+        self._install_monotonic()
+        for name in ("time", "perf_counter"):
+            self._wrap(time, name, "the clock", lambda real: real() + self._skew + self.slept)
+        for name in ("time_ns", "monotonic_ns", "perf_counter_ns"):
+            self._wrap(time, name, "the clock", lambda real: real() + int((self._skew + self.slept) * 1e9))
+        self._wrap(time, "process_time", "the clock", lambda real: real() + self._skew)
+        self._wrap(time, "process_time_ns", "the clock", lambda real: real() + int(self._skew * 1e9))
         for name in ("localtime", "gmtime", "ctime"):
             real = getattr(time, name)
             setattr(time, name, _Watched(name, lambda at=None, real=real: real(time.time() if at is None else at)))
@@ -81,6 +105,49 @@ class Entropy:
         self._wrap(os, "urandom", "randomness", lambda real, size: real(size))
         random._urandom = os.urandom  # type: ignore[attr-defined]
         self._install_seed()
+
+    def skip_sleeps(self) -> None:
+        """Make `time.sleep` and asyncio's timers move the clock in place of waiting. Call it before imports, too."""
+        import selectors
+
+        self.install()
+        real_sleep, real_select = time.sleep, selectors.DefaultSelector.select
+        main_thread = _thread.get_ident()
+
+        def sleep(seconds: float) -> None:
+            # The real one raises the error for a bad length, and `subprocess` waits for something real.
+            if not hasattr(seconds, "__index__") and not isinstance(seconds, float):
+                return real_sleep(seconds)
+            if not 0 <= seconds < _LONGEST_SLEEP or _module_above(2) == "subprocess":
+                return real_sleep(seconds)
+            self.slept += float(seconds)
+            if _thread._count():  # other threads get their turn, and one that polls does not spin
+                real_sleep(0 if _thread.get_ident() == main_thread else min(seconds, 0.001))
+            return None
+
+        def select(selector: Any, timeout: float | None = None) -> Any:
+            # A loop always watches one socket of its own. Any more, and it waits for something real.
+            if not timeout or _module_above(1) != "asyncio.base_events" or len(selector.get_map()) > 1:
+                return real_select(selector, timeout)
+            waited = min(timeout, _THREAD_SECONDS) if _thread._count() else 0
+            if not (ready := real_select(selector, waited)):
+                self.slept += timeout - waited
+            return ready
+
+        time.sleep = _Watched("sleep", sleep)
+        selectors.DefaultSelector.select = select  # type: ignore[method-assign, assignment]
+
+    def _install_monotonic(self) -> None:
+        real = time.monotonic
+
+        def monotonic() -> float:
+            # An event loop reads the clock at every turn. That counts only when other code asks the loop for the time.
+            if _module_above(2) != "asyncio.base_events" or not _module_above(3).startswith("asyncio."):
+                self.reads += 1
+                self.source = "the clock"
+            return real() + self._skew + self.slept
+
+        time.monotonic = _Watched("monotonic", monotonic)
 
     def _wrap(self, owner: object, name: str, source: str, read: Callable[..., Any]) -> None:
         real = getattr(owner, name)
@@ -129,7 +196,7 @@ class Entropy:
             return cls.fromtimestamp(time.time(), tz)
 
         def utcnow(cls: type[datetime.datetime]) -> datetime.datetime:
-            return now(cls, datetime.UTC).replace(tzinfo=None)
+            return now(cls, datetime.timezone.utc).replace(tzinfo=None)
 
         gc.get_referents(vars(datetime.datetime))[0].update(now=classmethod(now), utcnow=classmethod(utcnow))
         getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()

@@ -17,15 +17,24 @@ GREETING = b"polygraph worker 1\n"
 _PR_SET_PDEATHSIG = 1
 
 
-def serve(requests: BinaryIO, replies: BinaryIO, nowhere: int, service_name: str, board: str, memory: str) -> None:
+def serve(
+    requests: BinaryIO, replies: BinaryIO, nowhere: int, service_name: str, board: str, memory: str, sandbox: str = ""
+) -> None:
     module, _, name = service_name.partition(":")
-    service = getattr(import_module(module), name)()
+    make_service = getattr(import_module(module), name)
+    shared = cells.shared_board(board)
+    if sandbox:  # the keeper has set the limits
+        from polygraph.execution.guard import guard
+
+        guard.install(json.loads(sandbox))
+    else:
+        _confine(int(memory))
+    sys.dont_write_bytecode = True
+    service = make_service()
     gc.enable()
-    _confine(int(memory))
-    watchdog.start(cells.shared_board(board))
+    watchdog.start(shared)
     os.dup2(nowhere, 2)
     del sys.argv[1:]
-    sys.dont_write_bytecode = True
     replies.write(b"\n" + GREETING)
     replies.flush()
     me = os.getpid()

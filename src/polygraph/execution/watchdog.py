@@ -5,6 +5,8 @@ that one call is still running, so calls themselves pay nothing. Code that never
 exception, stops the heartbeat, and the parent kills the worker.
 """
 
+from __future__ import annotations
+
 import math
 import os
 import signal

@@ -11,30 +11,37 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from polygraph.core.errors import Fault, Refusal
 from polygraph.execution import board as cells
+from polygraph.execution import boot
+from polygraph.execution.child import Child
 from polygraph.execution.harness import GREETING
+from polygraph.execution.sandbox import Sandbox
 from polygraph.execution.watchdog import Halt
 
 _POLL = 0.05
 _GRACE = 1.5
 _START_SECONDS = 30
+#: What Node maps besides its heap: thread stacks and room for compiled code.
+_NODE_OVERHEAD = 256 * 2**20
+_UNRESTRICTED = Sandbox("hook", network=True, subprocesses=True, writable=(os.path.abspath(os.sep),))
 
 
 class WorkerDied(Exception):
-    """`item` and `call` are what the board last said was running."""
+    """`item` and `call` are what the board last said was running. `blocked` means that the sandbox ended it."""
 
-    def __init__(self, cause: str, hung: bool, item: int, call: int) -> None:
+    def __init__(self, cause: str, hung: bool, item: int, call: int, blocked: bool = False) -> None:
         super().__init__(cause)
         self.cause = cause
         self.hung = hung
         self.item = item
         self.call = call
+        self.blocked = blocked
 
 
 @dataclass(frozen=True)
@@ -45,44 +52,80 @@ class Limits:
 
 
 class Worker:
-    """Starts at once and without waiting, so that several can start side by side."""
+    """Starts at once and without waiting, so that several can start side by side.
+
+    `service` is `module:Class`, or with `node` the path of a script.
+    """
 
     def __init__(
         self,
-        python: str,
+        executable: str,
         service: str,
         environment: Mapping[str, str],
         *,
         hash_seed: int,
         memory_ceiling: int,
         while_waiting: Callable[[], None] = lambda: None,
+        sandbox: Sandbox | None = None,
+        node: bool = False,
     ) -> None:
-        self.python = python
+        self.executable = executable
         self.hash_seed = hash_seed
+        self._service = service
+        self._node = node
         self._while_waiting = while_waiting
-        self._folder = Path(tempfile.mkdtemp(prefix="polygraph-"))
-        (scratch := self._folder / "scratch").mkdir()
+        self._folder = Path(tempfile.mkdtemp(prefix="polygraph-")).resolve()
+        self.scratch = self._folder / "scratch"
+        self.scratch.mkdir()
         self.board = cells.shared_board(str(self._folder / "board"))
         self._replies: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._greeted = False
         self._limits = Limits(0)
-        boot = Path(__file__).with_name("boot.py")
-        additions = {"PYTHONHASHSEED": str(hash_seed), "TMPDIR": str(scratch), "PYTHONIOENCODING": "utf-8:replace"}
+        self._status: int | None = None
         try:
-            with open(self._folder / "log", "wb") as log:
-                self._process = subprocess.Popen(
-                    [python, str(boot), service, str(self._folder / "board"), str(memory_ceiling)],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=log,
-                    # Either variable would make the child skip `assert`, or wait for a debugger.
-                    env={**environment, **additions, "PYTHONOPTIMIZE": "", "PYTHONBREAKPOINT": "0"},
-                    start_new_session=True,  # Ctrl-C is for the parent to handle
+            replies = self._start(environment, memory_ceiling, sandbox)
+        except (OSError, Refusal) as error:
+            _remove(self._folder)
+            raise self._unusable(str(error.strerror)) if isinstance(error, OSError) else error from None
+        threading.Thread(target=self._read, args=(replies,), daemon=True).start()
+
+    def _start(self, environment: Mapping[str, str], memory: int, sandbox: Sandbox | None) -> IO[bytes]:
+        board, scratch = str(self._folder / "board"), str(self.scratch)
+        rules = json.dumps(asdict(sandbox or _UNRESTRICTED) | {"scratch": scratch})
+        env = {**environment, "TMPDIR": scratch}
+        if self._node:
+            command = [self.executable, f"--max-old-space-size={memory // 2**20}", self._service, board, rules]
+            memory += _NODE_OVERHEAD
+        else:
+            command = [self.executable, boot.__file__, self._service, board, str(memory), *([rules] if sandbox else [])]
+            env |= {"PYTHONHASHSEED": str(self.hash_seed), "PYTHONIOENCODING": "utf-8:replace"}
+            # Either variable would make the child skip `assert`, or wait for a debugger.
+            env |= {"PYTHONOPTIMIZE": "", "PYTHONBREAKPOINT": "0"}
+        with ExitStack() as theirs, ExitStack() as ours:
+            (taken, sent), (received, given) = os.pipe(), os.pipe()
+            self._requests, replies = ours.enter_context(open(sent, "wb")), ours.enter_context(open(received, "rb"))
+            options: dict[str, Any] = {"stdin": taken, "stdout": given}
+            ends = [0, 1]
+            if self._node and sys.platform != "win32":  # Node cannot move its descriptors itself
+                ends = [boot.out_of_the_way(taken), boot.out_of_the_way(given)]
+                options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "pass_fds": ends}
+            for descriptor in (taken, given, *options.get("pass_fds", ())):
+                theirs.callback(os.close, descriptor)
+            if self._node:
+                env |= {"POLYGRAPH_REQUESTS_FD": str(ends[0]), "POLYGRAPH_REPLIES_FD": str(ends[1])}
+            if sandbox or self._node:
+                from polygraph.execution.confined import start_confined
+
+                sandbox = sandbox or _UNRESTRICTED
+                if self._node:
+                    sandbox = replace(sandbox, readable=(*sandbox.readable, os.path.dirname(self._service)))
+                self._child = start_confined(
+                    command, sandbox, env=env, cwd=os.getcwd(), scratch=scratch, memory=memory, board=board, **options
                 )
-        except OSError as error:
-            shutil.rmtree(self._folder, ignore_errors=True)
-            raise self._unusable(str(error.strerror)) from None
-        threading.Thread(target=self._read, daemon=True).start()
+            else:
+                self._child = Child(command, env=env, **options)
+            ours.pop_all()
+        return replies
 
     def __enter__(self) -> Self:
         return self
@@ -90,17 +133,20 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _read(self) -> None:
-        assert self._process.stdout
-        with self._process.stdout as lines:
+    def _read(self, replies: IO[bytes]) -> None:
+        with replies as lines:
             self._greeted = GREETING in lines  # skips whatever a site hook printed first
             for line in lines:
                 self._replies.put(line)
         self._replies.put(None)
 
     def _unusable(self, cause: str) -> Refusal:
-        remedy = "Name a working CPython 3.11 or later with --python."
-        return Refusal("bad-interpreter", f"`{self.python}` cannot run the check: {cause}.", remedy)
+        if self._node:
+            remedy = "Put a working Node 20 or later first on PATH."
+            return Refusal("bad-interpreter", f"`{self.executable}` cannot run JavaScript: {cause}.", remedy)
+        work, version = ("check", "3.11") if boot.needs_machines(self._service) else ("probe", "3.9")
+        remedy = f"Name a working CPython {version} or later with --python."
+        return Refusal("bad-interpreter", f"`{self.executable}` cannot run the {work}: {cause}.", remedy)
 
     def send(self, method: str, limits: Limits, /, **arguments: object) -> None:
         self._limits = limits
@@ -109,10 +155,9 @@ class Worker:
             "arguments": arguments,
             "limits": [limits.seconds, limits.call_seconds, limits.memory],
         }
-        assert self._process.stdin
         with suppress(OSError, ValueError):  # `receive` reports a dead worker
-            self._process.stdin.write(json.dumps(request).encode() + b"\n")
-            self._process.stdin.flush()
+            self._requests.write(json.dumps(request).encode() + b"\n")
+            self._requests.flush()
 
     def receive(self) -> Any:
         """The result of the oldest unanswered request. Raises Refusal, Halt, WorkerDied or Fault."""
@@ -153,7 +198,7 @@ class Worker:
                 if silence > (self._limits.call_seconds + _GRACE + extra if self._greeted else _START_SECONDS):
                     raise self._death(hung=True) from None
                 # A process that the user's code forked may hold the pipe open.
-                if silence > 4 * _POLL and self._process.poll() is not None and self._replies.empty():
+                if silence > 4 * _POLL and self._child.process.poll() is not None and self._replies.empty():
                     raise self._death(hung=False) from None
                 continue
             if line is None or not line.endswith(b"\n"):
@@ -163,29 +208,40 @@ class Worker:
 
     def _death(self, *, hung: bool) -> Exception:
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(0 if hung else 1)
-        log = self._folder / "log"
-        last_words = log.read_text(errors="replace").strip().rpartition("\n")[2] if log.exists() else ""
+            self._child.process.wait(0 if hung else 1)
         self.close()
         if not self._greeted:
-            return self._unusable(last_words or "it did not start")
-        status = self._process.returncode
-        names = {-number.value: number.name for number in signal.Signals}
+            lines = self._child.log().strip().splitlines() or ["it did not start"]
+            # Node follows an error with its stack and its own version.
+            errors = [line for line in lines if self._node and "Error" in line.partition(":")[0] and line[0] != " "]
+            return self._unusable((errors or lines)[-1].rstrip("."))
+        status, names = self._status, {-number.value: number.name for number in signal.Signals}
         cause = f"the process was killed by {names[status]}" if status in names else f"the process exited ({status})"
-        return WorkerDied("it did not return" if hung else cause, hung, self.board[cells.ITEM], self.board[cells.CALL])
+        if self._child.overflowed:
+            cause = "it filled its scratch folder"
+        elif hung:
+            cause = "it did not return"
+        elif self._node and "out of memory" in self._child.log():
+            cause += " when it ran out of memory"
+        return WorkerDied(cause, hung, self.board[cells.ITEM], self.board[cells.CALL], self._child.overflowed)
 
     def close(self) -> None:
         """End the worker and whatever it started."""
-        if not self._folder.exists():
+        if self._status is not None:
             return
+        self._status = self._child.end()
         with suppress(OSError):
-            if sys.platform == "win32":
-                self._process.kill()
-            else:
-                os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
-        with suppress(OSError):
-            assert self._process.stdin
-            self._process.stdin.close()
+            self._requests.close()
         self.board[cells.MEMORY] = 0
-        shutil.rmtree(self._folder, ignore_errors=True)
+        _remove(self._folder)
+
+
+def _remove(folder: Path) -> None:
+    """Also where the user's code took away the right to list or change a folder."""
+    with suppress(RecursionError):
+        for parent, names, _ in os.walk(folder):
+            for path in (os.path.join(parent, name) for name in names):
+                if not os.path.islink(path):
+                    with suppress(OSError):
+                        os.chmod(path, 0o700)
+        shutil.rmtree(folder, ignore_errors=True)
