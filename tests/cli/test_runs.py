@@ -154,6 +154,7 @@ def test_init_says_when_typescript_lacks_node(project, say, monkeypatch):
 def test_init_keeps_the_users_settings_and_odd_folder_names(say):
     Path(os.environ["POLYGRAPH_CONFIG"]).write_text("[probe]\nbudget = 0.5\nexclude = ['old/**']\n")
     Path('мой "проект", 😀/tests').mkdir(parents=True)
+    Path('мой "проект", 😀/tests/test_bill.py').touch()
     assert say("init", "--yes")[0] == 0
     settings = load_settings(Path()).probe
     assert (settings.budget, settings.exclude) == (0.5, ["old/**", 'мой "проект", 😀/tests/**'])

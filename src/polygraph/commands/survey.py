@@ -1,6 +1,5 @@
 """What `init` can tell about a project by looking. It runs none of the project's code."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -11,43 +10,37 @@ from typing import Any
 from polygraph.core.files import shown
 from polygraph.execution.interpreter import find_interpreter
 from polygraph.execution.sandbox import strongest_level
+from polygraph.functions.source.files import is_test_file, source_files
 from polygraph.functions.source.syntax import grammar_of
 
-_NOT_ITS_OWN = {"node_modules", "__pycache__", "site-packages", "build", "dist"}
 _TEST_FOLDERS = {"test", "tests", "__tests__", "spec", "e2e"}
 _BORROWED_FOLDERS = {"vendor", "third_party", "generated", "migrations"}
-_NO_SOURCE = re.compile(r"test_.*|.*(_test|\.test|\.spec|\.config|\.d|\.min)\.\w+|(conftest|setup|noxfile)\.py")
+_TOOLING = re.compile(r".*\.config\.\w+|(setup|noxfile)\.py")
 
 
 def survey(root: Path, python: str | None) -> dict[str, Any]:
     """Folders are given from `root`. `sources` has the top-level folders and files with most code first."""
     languages: Counter[str] = Counter()
     sources: Counter[str] = Counter()
-    tests, borrowed = [], []
-    for parent, folders, files in os.walk(root):
-        here = Path(parent).relative_to(root)
-        own = [name for name in sorted(folders) if _is_its_own(Path(parent, name))]
-        tests += [(here / name).as_posix() for name in own if name in _TEST_FOLDERS]
-        borrowed += [(here / name).as_posix() for name in own if name in _BORROWED_FOLDERS]
-        folders[:] = [name for name in own if name not in _TEST_FOLDERS | _BORROWED_FOLDERS]
-        for name in sorted(files):
-            if (grammar := grammar_of(name)) and not name.startswith(".") and not _NO_SOURCE.fullmatch(name):
-                languages["typescript" if grammar == "tsx" else grammar] += 1
-                sources[(here / name).parts[0]] += 1
+    tests, borrowed = set[str](), set[str]()
+    for path in source_files(root):
+        parts = path.relative_to(root).parts
+        aside = next((at for at, name in enumerate(parts[:-1]) if name in _TEST_FOLDERS | _BORROWED_FOLDERS), None)
+        if aside is not None:
+            (tests if parts[aside] in _TEST_FOLDERS else borrowed).add("/".join(parts[: aside + 1]))
+        elif (grammar := grammar_of(path)) and not is_test_file(path) and not _TOOLING.fullmatch(path.name):
+            languages["typescript" if grammar == "tsx" else grammar] += 1
+            sources[parts[0]] += 1
     return {
         "root": shown(root),
         "languages": dict(languages.most_common()),
         "sources": sorted(sources, key=lambda name: (name != "src", -sources[name])),
-        "tests": tests,
-        "borrowed": borrowed,
+        "tests": sorted(tests),
+        "borrowed": sorted(borrowed),
         "python": shown(find_interpreter(root / "polygraph.toml", python)),
         "node": _node_version(),
         "sandbox": strongest_level(),
     }
-
-
-def _is_its_own(folder: Path) -> bool:
-    return not (folder.name.startswith(".") or folder.name in _NOT_ITS_OWN or os.path.exists(folder / "pyvenv.cfg"))
 
 
 def _node_version() -> str | None:
