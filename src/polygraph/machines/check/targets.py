@@ -6,8 +6,8 @@ from pathlib import Path
 
 from polygraph.core.errors import Refusal, suggest
 from polygraph.core.files import MAX_TEXT_BYTES, shown
+from polygraph.core.walk import project_folders
 
-_SKIPPED_FOLDERS = ("node_modules", "__pycache__", "site-packages", "build", "dist")
 _DEFINES_MACHINE = re.compile(
     rb"^class\s+[^\s(]+\s*\([^)]*\bMachine\b|^[ \t]+@(polygraph\.)?(action|invariant)\b", re.M
 )
@@ -34,18 +34,12 @@ def split_target(text: str) -> tuple[Path, str | None]:
 
 def machine_files(folder: Path) -> list[Path]:
     """Files that appear to define a machine. Their text decides, since importing a file runs it."""
-    found = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = sorted(
-            name
-            for name in folders
-            if not name.startswith(".")
-            and name not in _SKIPPED_FOLDERS
-            and not Path(parent, name, "pyvenv.cfg").exists()
-        )
-        found += [
-            path for name in sorted(files) if name.endswith(".py") and _may_define_machine(path := Path(parent, name))
-        ]
+    found = [
+        parent / name
+        for parent, names in project_folders(folder)
+        for name in names
+        if name.endswith(".py") and _may_define_machine(parent / name)
+    ]
     if not found:
         remedy = "Define a subclass of polygraph.Machine, or name its file."
         raise Refusal("no-machine", "No file in the folder defines a machine.", remedy, shown(folder))
