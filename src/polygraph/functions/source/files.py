@@ -10,7 +10,7 @@ from pathlib import Path
 from polygraph.core.errors import Refusal
 from polygraph.core.files import MAX_TEXT_BYTES, decode_text, shown
 from polygraph.core.walk import project_folders
-from polygraph.functions.source.syntax import GRAMMARS
+from polygraph.functions.source.syntax import GRAMMARS, grammar_of
 
 _GENERATED = re.compile(r"\.d\.[cm]?ts$|[.-](min|bundle)\.[cm]?js$", re.I)
 _TEST_NAME = re.compile(r"(test_.*|.*_test|tests?|conftest)\.py|(.*[._-](test|spec)|test(-.*)?)\.[cm]?[jt]sx?", re.I)
@@ -31,6 +31,11 @@ def named_like_source(folder: Path, most_folders: int | None = None) -> Iterator
                 path = parent / name
                 if path not in ignored and os.path.isfile(path):
                     yield path
+
+
+def language_of(path: Path) -> str:
+    """`python`, `javascript` or `typescript`; or nothing."""
+    return (grammar_of(path) or "").replace("tsx", "typescript")
 
 
 def is_test_file(path: Path) -> bool:

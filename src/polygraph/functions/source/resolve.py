@@ -109,6 +109,14 @@ class Resolver:
         """The project's file that an import names."""
         return self._modules.find(file, reference.text, python=self._facts(file).python)
 
+    def variable_home(self, file: Path, imported: Reference) -> Path | None:
+        """The module that an import names, if that has such a variable of its own, whatever it holds."""
+        if not imported.steps or (module := self.module(file, imported)) is None:
+            return None
+        facts = self._facts(module)
+        held = (facts.scopes[0].names if facts.python else facts.scopes[0].members).get(imported.steps[0], [])
+        return module if any(reference.kind != "import" for reference in held) else None
+
     def _facts(self, file: Path) -> Facts:
         return self._library.facts(file)
 
