@@ -1,0 +1,7 @@
+from datetime import date
+
+
+def timesheet_week(worked: date) -> tuple[int, int]:
+    """The ISO year and week of the timesheet that a day belongs on."""
+    year, week, _ = worked.isocalendar()
+    return year, week

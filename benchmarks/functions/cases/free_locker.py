@@ -1,0 +1,8 @@
+def free_locker(taken: list[bool], wanted: int) -> int:
+    """The wanted locker if it is free, or else the next free one round the room."""
+    locker = wanted
+    while taken[locker]:
+        locker += 1
+        if locker == len(taken):
+            locker = 1
+    return locker

@@ -1,0 +1,8 @@
+/**
+ * Put brackets round each place where the search term occurs, in any case.
+ * @param {string} text
+ * @param {string} term
+ */
+export function highlightTerm(text, term) {
+  return text.replace(new RegExp(term, "gi"), (found) => `[${found}]`);
+}
