@@ -9,7 +9,6 @@ from pathlib import Path
 
 import msgspec
 
-from polygraph import __version__
 from polygraph.core.errors import Refusal
 from polygraph.functions.source.facts import Facts
 from polygraph.functions.source.syntax import parser
@@ -28,7 +27,7 @@ def _digest(*parts: bytes) -> bytes:
 def _version(grammar: str) -> bytes:
     """Changes with the grammar, with Python's own, and with the code that makes facts."""
     language = parser(grammar).language
-    shape = (grammar, sys.version_info[:2], __version__, language and language.parse_state_count)
+    shape = (grammar, sys.version_info[:2], language and language.parse_state_count)
     makers = [Path(__file__).with_name(f"{name}.py") for name in _MAKERS]
     return _digest(repr(shape).encode(), *(path.read_bytes() for path in makers if path.is_file()))
 

@@ -64,7 +64,7 @@ def definitions(root: Node) -> list[tuple[Definition, Node]]:
 def parameter_nodes(function: Node) -> list[Node]:
     single = function.child_by_field_name("parameter")
     listed = [single] if single else parts(function.child_by_field_name("parameters"))
-    return [node for node in listed if not node.type.endswith("_separator") and text(pattern(node)) != "this"]
+    return [node for node in listed if not node.type.endswith("_separator") and pattern(node).type != "this"]
 
 
 def pattern(parameter: Node) -> Node:

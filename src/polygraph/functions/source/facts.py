@@ -13,7 +13,7 @@ CALLED, INSTANCE, ENTERED = "()", "<instance>", "<with>"
 WHOLE = "="
 
 
-class Reference(Struct, frozen=True, array_like=True):
+class Reference(Struct, frozen=True, array_like=True, gc=False):
     """An expression, as far as it can be followed: where it starts, then each member taken or call made."""
 
     #: `name` is looked up from the scope `at`; `scope` is that scope itself; `super` is what its class inherits.
@@ -40,7 +40,7 @@ UNKNOWN, NOTHING = Reference("unknown"), Reference("nothing")
 Bindings = dict[str, list[Reference]]
 
 
-class Scope(Struct, array_like=True):
+class Scope(Struct, array_like=True, gc=False):
     kind: Literal["module", "namespace", "class", "function", "object", "block"]
     parent: int = -1
     definition: Definition | None = None
@@ -54,7 +54,7 @@ class Scope(Struct, array_like=True):
     is_getter: bool = False
 
 
-class Call(Struct, frozen=True, array_like=True):
+class Call(Struct, frozen=True, array_like=True, gc=False):
     callee: Reference
     scope: int
     text: str
@@ -65,13 +65,13 @@ class Call(Struct, frozen=True, array_like=True):
     span: tuple[int, int]
 
 
-class Import(Struct, frozen=True, array_like=True):
+class Import(Struct, frozen=True, array_like=True, gc=False):
     name: str
     line: int
     source: Reference
 
 
-class SyntaxProblem(Struct, frozen=True, array_like=True):
+class SyntaxProblem(Struct, frozen=True, array_like=True, gc=False):
     line: int
     message: str
     source: str

@@ -11,7 +11,7 @@ from pathlib import Path
 from tree_sitter import Node
 
 from polygraph.functions.source import syntax
-from polygraph.functions.source.facts import WHOLE, Call, Reference
+from polygraph.functions.source.facts import CALLED, WHOLE, Call, Reference
 from polygraph.functions.source.files import is_test_file
 from polygraph.functions.source.library import Library
 from polygraph.functions.source.mentions import Mentions
@@ -82,7 +82,7 @@ class Index:
         return [self._edges[file, call] for call in calls]
 
     def calls_to(self, file: Path, name: str, *, limit_files: int = 200) -> list[tuple[Path, Node]]:
-        """The calls that resolve to a definition, nearest files first. For a class, those that construct it."""
+        """The calls that resolve to a definition. For a class, those that construct it."""
         found, roots = [], {}
         for edge in self._edges_to(self.find(file, name), _Allowance(limit_files)):
             if (path := edge.caller.file) not in roots:
@@ -170,16 +170,20 @@ class Index:
 
         def may_be_it(reference: Reference) -> bool:
             if reference.kind == "scope" and not reference.steps:
-                return Place(file, reference.at) in wanted or any(map(may_be_it, facts.scopes[reference.at].bases))
+                bases = (base for base in facts.scopes[reference.at].bases if base.kind != "scope")
+                return Place(file, reference.at) in wanted or any(map(may_be_it, bases))
             if reference.kind in ("import", "require") and not facts.python and reference.steps in ((), ("default",)):
                 return not sought.isdisjoint(re.findall(r"[\w$]+", reference.text)) or reference.text.endswith(
                     (".", "/")
                 )
             return reference.last_name in sought or reference.last_name in local
 
+        is_home = any(place.file == file for place in wanted)
         for at, scope in enumerate(facts.scopes):
             for name, references in (*scope.names.items(), *scope.members.items()):
-                for reference in filter(may_be_it, references):
+                # Beside its definition, it may also be what a factory returns.
+                made = is_home and not at and any(r.kind != "require" and r.steps == (CALLED,) for r in references)
+                for reference in references if made else filter(may_be_it, references):
                     local.add(name)
                     shared = not at or scope.kind in ("object", "class")
                     if shared and not wanted.isdisjoint(self._targets(file, reference)):

@@ -9,6 +9,7 @@ from typing import Any
 
 from polygraph.core.errors import Refusal
 from polygraph.core.files import read_text
+from polygraph.core.walk import INSTALLED
 from polygraph.functions.source.syntax import grammar_of
 
 _SUFFIXES = (".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs")
@@ -47,6 +48,9 @@ class Modules:
         top = folder
         while os.path.isfile(top / "__init__.py") and top != top.parent:
             top = top.parent
+        # The neighbours of an installed package are other projects.
+        if top != folder and (top.name in INSTALLED or os.path.isfile(top / "os.py")) and top in self._root.parents:
+            return _python_module(top.joinpath(*words)) if words[0] == folder.relative_to(top).parts[0] else None
         # Further up, a file that shares a name with the standard library is unlikely to be on the path.
         if words[0] in sys.stdlib_module_names:
             found = _python_module(top.joinpath(*words))

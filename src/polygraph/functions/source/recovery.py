@@ -11,11 +11,15 @@ from itertools import pairwise
 from tree_sitter import Node
 
 from polygraph.functions.source.facts import SyntaxProblem
-from polygraph.functions.source.syntax import parse, text
+from polygraph.functions.source.syntax import parse, text, walk
 
 _CONTINUES = re.compile(r"[)\]}{.,?:|&>`'\"]|#\s|#$|/[/*]|\*[\s/]|\*$|(else|elif|except|finally|catch)\b")
 _CLASS = re.compile(r"((export|default|abstract|declare)\s+)*(class|namespace)\b")
 _QUOTES = re.compile(r"\"\"\"|'''|`|/\*|\*/")
+_DEFINES = re.compile(r"(async|class|const|def|export|function)\s|@")
+#: Valid words that the grammar lacks: `in` and `out` before a type parameter, and `type` in `export type *`.
+_NEWER_TYPESCRIPT = re.compile(r"(?P<kept>[<,\n][ \t]*|\bexport )(?P<gap>(?:in out|in|out)(?= [A-Z])|type(?= \*))")
+_NEWER_PYTHON = re.compile(r"f-string|exception types|\b(def|class) \w+\[|^\s*type \w|\br?[ft]r?['\"]", re.M | re.I)
 _MOST_TRIES, _MOST_DEPTH, _MOST_PROBLEMS = 40, 4, 20
 #: All the text that may be parsed while mending one file, beyond a few passes over it.
 _SPARE_BYTES = 2_000_000
@@ -26,14 +30,21 @@ def recover(source: str, grammar: str, root: Node) -> tuple[str, list[SyntaxProb
     lines = source.split("\n")
     complaint = _python_complaint(source) if grammar == "python" else None
     errors: list[tuple[int, str]] = []
+    if root.has_error and grammar in ("typescript", "tsx"):
+        source = _NEWER_TYPESCRIPT.sub(lambda match: match["kept"] + " " * len(match["gap"]), source)
+        root = parse(source, grammar).root_node
     if root.has_error and (complaint or grammar != "python"):
-        mender = _Mender(list(lines), grammar, 8 * len(source) + _SPARE_BYTES)
+        mender = _Mender(source.split("\n"), grammar, 8 * len(source) + _SPARE_BYTES, _quoted_rows(root))
         mender.mend(0, len(lines), "", "", 0)
         errors = mender.errors or [_first_error(root)]
         source = "\n".join(mender.lines)
-    # Python's other complaints about what the grammar accepts may only mean that the file is for a newer Python.
-    elif complaint and (isinstance(complaint, IndentationError) or complaint.msg.startswith("Missing parentheses")):
-        errors = [((complaint.lineno or 1) - 1, f"{complaint.msg[0].upper()}{complaint.msg[1:].rstrip('.?')}.")]
+    if complaint:
+        row = min(complaint.lineno or 1, len(lines)) - 1
+        said = f"{complaint.msg[:1].upper()}{complaint.msg[1:]}" + "." * (not complaint.msg.endswith((".", "?")))
+        errors = [(at, said if at == row else message) for at, message in errors]
+        # The grammar accepts much that Python does not, and also what only a newer Python does.
+        if not errors and not _NEWER_PYTHON.search(f"{complaint.msg}\n{lines[row]}"):
+            errors = [(row, said)]
     rows = [(min(row, len(lines) - 1), message) for row, message in errors[:_MOST_PROBLEMS]]
     return source, [SyntaxProblem(row + 1, message, lines[row].strip()[:120]) for row, message in rows]
 
@@ -62,6 +73,14 @@ def _first_error(node: Node) -> tuple[int, str]:
     return node.start_point[0], "This does not parse." if text(node) else "Something is missing."
 
 
+def _quoted_rows(root: Node) -> set[int]:
+    """Rows that begin inside a string or a comment, as far as the broken tree can tell."""
+    quoted = (node for node in walk(root) if node.type in ("string", "template_string", "comment"))
+    return {
+        row for node in quoted if not node.has_error for row in range(node.start_point[0] + 1, node.end_point[0] + 1)
+    }
+
+
 def _indent(line: str) -> str:
     return line[: len(line) - len(line.lstrip())]
 
@@ -69,9 +88,11 @@ def _indent(line: str) -> str:
 class _Mender:
     """A piece is a range of `lines`. It is parsed between `before` and `after`, the text of what encloses it."""
 
-    def __init__(self, lines: list[str], grammar: str, allowance: int) -> None:
+    def __init__(self, lines: list[str], grammar: str, allowance: int, quoted: set[int]) -> None:
         self.lines, self._grammar, self._allowance = lines, grammar, allowance
         self._python = grammar == "python"
+        # One stray quote turns all the code after it into a string, so a line that looks like a definition is one.
+        self._quoted = {row for row in quoted if row < len(lines) and not _DEFINES.match(lines[row].lstrip())}
         self.errors: list[tuple[int, str]] = []
 
     def mend(self, start: int, end: int, before: str, after: str, depth: int) -> None:
@@ -157,6 +178,7 @@ class _Mender:
 
     def _cuts(self, start: int, end: int, *, top: bool) -> list[int]:
         rows = [at for at in range(start, end) if (line := self.lines[at].strip()) and not _CONTINUES.match(line)]
+        rows = [at for at in rows if at not in self._quoted]
         margin = "" if top or not rows else _indent(self.lines[rows[0]])
         rows = [at for at in rows if _indent(self.lines[at]) == margin]
         # A decorator belongs with what follows it.

@@ -51,6 +51,8 @@ class ScriptReader(Reader):
             given = parts(node.child_by_field_name("arguments")) if text(callee) in ("require", "import") else []
             if given and given[0].type == "string":
                 return Reference("import" if callee.type == "import" else "require", text(given[0])[1:-1])
+        if kind == "call_expression" and text(node.child(0)) == "Object.create":
+            return Reference("scope", at=self.scope_of(node, "object", scope))
         if kind == "import":
             return Reference("builtin", "import")
         return NOTHING if kind in ("null", "undefined") else None
@@ -59,7 +61,10 @@ class ScriptReader(Reader):
         callee = node.child_by_field_name("function") or node.child_by_field_name("constructor")
         if callee is not None:
             self.add_call(node, callee, scope)
-        if (loaded := self.start(node, scope)) is not None:
+        if (loaded := self.start(node, scope)) is not None and loaded.kind == "scope":
+            prototype = parts(node.child_by_field_name("arguments"))[:1]
+            self.scopes[loaded.at].bases += [self.reference(each, scope) for each in prototype]
+        elif loaded is not None:
             self.facts.imports.append(Import(loaded.text, line(node), loaded))
         return scope
 
@@ -225,7 +230,7 @@ class ScriptReader(Reader):
             self.bind(scope, text(name), part)
 
     def _give_this(self, written: Node, value: Reference, this: Reference) -> None:
-        if bare(written).type in ("function_expression", "generator_function"):
+        if value.kind == "scope" and bare(written).type in ("function_expression", "generator_function"):
             self._this[value.at] = this
 
     def _settle(self, target: Reference, value: Reference) -> None:

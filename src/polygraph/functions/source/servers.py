@@ -48,10 +48,11 @@ class LanguageServers:
         if (language := language_of(file)) not in self._commands:
             return answers
         source, document = self._library.text(file), {"uri": file.as_uri()}
-        lines = source.split("\n")
+        # Servers disagree on whether an emoji is one column or two, so each is sent as two plain characters.
+        lines, plain = source.split("\n"), re.sub("[\U00010000-\U0010ffff]", "__", source)
         try:
             connection = self._connections.get(language) or self._start(language)
-            opened = document | {"languageId": _DIALECTS.get(file.suffix, language), "version": 1, "text": source}
+            opened = document | {"languageId": _DIALECTS.get(file.suffix, language), "version": 1, "text": plain}
             connection.notify("textDocument/didOpen", {"textDocument": opened})
             for call in calls:
                 if self._seconds[language] > TOTAL_SECONDS:
