@@ -1,0 +1,1 @@
+"""Hypothesis and CrossHair on a case. Runs in the peers' own environment, which has no Polygraph."""
