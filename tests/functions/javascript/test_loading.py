@@ -164,3 +164,26 @@ def test_offline_only_typescript_is_refused(start, tmp_path, monkeypatch):
 def test_the_projects_own_esbuild_comes_first(files, tmp_path):
     file = files({"src/a.ts": "", "node_modules/esbuild/package.json": '{"version": "0.21.5"}'})
     assert find_esbuild(file) == tmp_path / "node_modules/esbuild"
+
+
+@pytest.mark.parametrize("suffix", ["mjs", "ts"])
+def test_modules_may_share_imports_and_form_cycles(start, suffix):
+    sources = {
+        "main": "import { a } from './a'; import { b } from './b'; export const f = () => a() + b();",
+        "a": "import { n } from './shared'; import { b } from './b'; export const a = () => n + b();",
+        "b": "import { n } from './shared'; import './a'; import './main'; export function b() { return n; }",
+        "shared": """
+            import { createRequire } from "node:module";
+            const require = createRequire(import.meta.url);
+            export const n = require("./n.json");
+        """,
+    }
+    driver = start({f"{name}.{suffix}": source for name, source in sources.items()} | {"n.json": "5"})
+    assert driver.load("f").one()["result"] == 15
+
+
+def test_a_file_of_declarations_gives_types_and_is_not_run(start):
+    main = "import { Size } from './types'; function f(size: Size) { const big: typeof Size = size; return big; }"
+    driver = start({"main.ts": main, "types.d.ts": "export type Size = 1 | 2;"}).load("f")
+    assert driver.function.signature.parameters[0].type == {"type": "const", "values": [1, 2]}
+    assert driver.one({"size": 2})["result"] == 2

@@ -30,7 +30,10 @@ function stack(error, loader) {
   const text = String(error.stack);
   const quoted = error.message ? text.indexOf(error.message) : -1; // the message may hold another stack
   const frames = [];
-  for (const row of text.slice(quoted < 0 ? 0 : quoted + error.message.length).split("\n").slice(1)) {
+  for (const row of text
+    .slice(quoted < 0 ? 0 : quoted + error.message.length)
+    .split("\n")
+    .slice(1)) {
     const found = FRAME.exec(row);
     const [, name = "", line, column] = /^(.*):(\d+):(\d+)$/.exec(found?.[1] ?? found?.[2]) ?? [];
     if (!found || name.startsWith(OWN_ROOT)) continue;

@@ -50,7 +50,10 @@ export async function bundle(esbuild, entries, files) {
   const folder = path.dirname(entries[0]);
   const [main, ...others] = entries.map((file) => JSON.stringify(file));
   const options = {
-    stdin: { contents: `export * as main from ${main};${others.map((file) => `import ${file};`).join("")}`, resolveDir: folder },
+    stdin: {
+      contents: `export * as main from ${main};${others.map((file) => `import ${file};`).join("")}`,
+      resolveDir: folder,
+    },
     absWorkingDir: folder,
     outfile: path.join(folder, "bundle.mjs"),
     write: false,

@@ -125,7 +125,7 @@ export async function settle(promise, milliseconds, abandoned = () => false) {
     (error) => (outcome = { error }),
   );
   for (let tick = 0; tick < 8 && !outcome; tick++) await undefined;
-  for (const deadline = now() + milliseconds; !outcome; ) {
+  for (const deadline = now() + milliseconds; !outcome;) {
     await turn();
     if (outcome || lateError) break;
     if (now() > deadline || abandoned()) return null;

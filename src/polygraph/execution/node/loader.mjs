@@ -82,7 +82,10 @@ export class Loader {
       initializeImportMeta: (made) => Object.assign(made, meta(file)),
       importModuleDynamically: this.#dynamic(file),
     };
-    return Object.assign(this.#compile(file, () => new vm.SourceTextModule(text, options)), { file });
+    return Object.assign(
+      this.#compile(file, () => new vm.SourceTextModule(text, options)),
+      { file },
+    );
   }
 
   /** The path of a project's file that the parent resolved. */
@@ -105,7 +108,9 @@ export class Loader {
     if (!this.#modules.has(file)) {
       const known = this.#files.get(file);
       const exported = known?.esm ? null : this.#commonJs(file);
-      const made = known?.esm ? this.#compileModule(known.text, file, file) : synthetic({ ...exported, default: exported });
+      const made = known?.esm
+        ? this.#compileModule(known.text, file, file)
+        : synthetic({ ...exported, default: exported });
       this.#modules.set(file, made);
     }
     return this.#modules.get(file);

@@ -85,7 +85,7 @@ function blocking(transfer) {
 function* lines(descriptor) {
   const buffer = Buffer.alloc(1 << 16);
   let pieces = [];
-  for (let count; (count = blocking(() => readSync(descriptor, buffer, 0, buffer.length, null))); ) {
+  for (let count; (count = blocking(() => readSync(descriptor, buffer, 0, buffer.length, null)));) {
     let rest = buffer.subarray(0, count);
     for (let end; (end = rest.indexOf(10)) >= 0; rest = rest.subarray(end + 1), pieces = []) {
       yield Buffer.concat([...pieces, rest.subarray(0, end)]).toString();
@@ -96,7 +96,7 @@ function* lines(descriptor) {
 
 function write(descriptor, text) {
   const data = Buffer.from(text);
-  for (let at = 0; at < data.length; ) at += blocking(() => writeSync(descriptor, data, at));
+  for (let at = 0; at < data.length;) at += blocking(() => writeSync(descriptor, data, at));
 }
 
 async function answer(service, board, request) {

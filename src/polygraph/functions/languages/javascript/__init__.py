@@ -16,8 +16,8 @@ from polygraph.functions.languages.javascript.definitions import public_names
 from polygraph.functions.languages.javascript.describe import describe
 from polygraph.functions.languages.javascript.loading import load_request
 from polygraph.functions.languages.javascript.modules import Project, needs_build
-from polygraph.functions.languages.javascript.resolve import SUFFIXES
 from polygraph.functions.languages.javascript.witness import witness_code
+from polygraph.functions.source.syntax import GRAMMARS
 
 _SERVICE = str(Path(__file__).with_name("service.mjs"))
 
@@ -31,7 +31,7 @@ def _file(target: Target) -> Path:
 
 class JavaScript:
     name = "javascript"
-    suffixes = SUFFIXES
+    suffixes = tuple(suffix for suffix, grammar in GRAMMARS.items() if grammar != "python")
 
     def functions(self, file: Path) -> list[str]:
         return public_names(Project().module(file))

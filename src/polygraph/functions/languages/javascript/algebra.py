@@ -77,7 +77,11 @@ def widened(value: Any) -> Type:
         return {"type": "list", "of": union(map(widened, value)) if value else UNKNOWN}
     if isinstance(value, dict):
         tagged = {"float": NUMBER, "bigint": {"type": "bigint"}, "str": STRING, "undefined": const(UNDEFINED)}
-        return tagged[value["$"]] if "$" in value else record({name: widened(item) for name, item in value.items()})
+        return (
+            tagged.get(value["$"], UNKNOWN)
+            if "$" in value
+            else record({name: widened(item) for name, item in value.items()})
+        )
     return {bool: {"type": "bool"}, str: STRING, int: NUMBER, float: NUMBER}.get(type(value), const(None))
 
 

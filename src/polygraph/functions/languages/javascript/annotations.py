@@ -317,16 +317,15 @@ def _initial(value: Node, *, frozen: bool) -> Type:
 
 
 def _enum(node: Node) -> dict[str, object]:
-    """Its members whose values are literals, counts or shifts."""
+    """Its members whose values can be read without running anything."""
     values: dict[str, object] = {}
     last: object = -1
     for member in parts(field(node, "body")):
         given = field(member, "value")
-        shift = re.fullmatch(r"(\d+)\s*<<\s*([12]?\d)", text(given))
         if given is None:
             last = last + 1 if isinstance(last, int | float) else None
         else:
-            last = int(shift[1]) << int(shift[2]) if shift else next(iter(literal(given)), values.get(text(given)))
+            last = next(iter(literal(given)), values.get(text(given)))
         if last is not None:
             values[key(field(member, "name") or member)] = last
     return values

@@ -52,7 +52,8 @@ export async function runBatch(board, count, { begin, finish, overdue, traced })
     else if (!limited(slice, board.callMilliseconds + SLICE_MILLISECONDS) && !waiting) finish(index++, overdue());
     for (const deadline = now() + board.callMilliseconds; waiting; waits = true) {
       const outcome = (await settle(waiting.promise, deadline - now(), abandoned)) ?? { error: UNSETTLED };
-      const { done, value } = "value" in outcome ? waiting.trial.next(outcome.value) : waiting.trial.throw(outcome.error);
+      const { done, value } =
+        "value" in outcome ? waiting.trial.next(outcome.value) : waiting.trial.throw(outcome.error);
       waiting = done ? null : { trial: waiting.trial, promise: value };
       if (done) finish(index++, value);
     }

@@ -113,6 +113,8 @@ class Instrumenter:
             sides = (get("right") or node, left)
             site = self._site(function, *(sides if sign == "&&" else reversed(sides)))
             edits.wrap(left, *_call("present" if sign == "??" else "branch", site, left))
+        elif node.type == "throw_statement" and parts(node)[0].type == "new_expression":
+            edits.wrap(parts(node)[0], f"{TRACE}.meant(", ")")
         elif node.type in LOOPS and body:
             edits.wrap(body, f"{{{TRACE}.turn({self._site(function, node)});", "}")
         elif node.type == "catch_clause" and body:

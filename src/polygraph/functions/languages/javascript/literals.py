@@ -1,7 +1,6 @@
 """Between JavaScript's literals and encoded values."""
 
 import json
-import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -9,54 +8,21 @@ from typing import Any
 from tree_sitter import Node
 
 from polygraph.core.values import encode
-from polygraph.functions.source import syntax
-from polygraph.functions.source.syntax import parts, text
+from polygraph.functions.source import literals, syntax
+from polygraph.functions.source.syntax import text
 
 UNDEFINED = {"$": "undefined"}
 IDENTIFIER = re.compile(r"(?:[^\W\d]|\$)[\w$]*")
-_WORDS: dict[str, Any] = {"true": True, "false": False, "null": None, "undefined": UNDEFINED}
 _FLOATS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity", "-0.0": "-0"}
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", "v": "\v", "0": "\0", "\n": ""}
-
-
-def _unescaped(found: re.Match[str]) -> str:
-    return chr(int(digits, 16)) if (digits := found[1][1:].strip("{}")) else _ESCAPES.get(found[1], found[1])
-
-
-def number(source: str) -> Any:
-    if (digits := source.replace("_", "")).endswith("n"):
-        return {"$": "bigint", "value": str(int(digits[:-1], 0))}
-    try:
-        value = int(digits, 0)
-    except ValueError:
-        return encode(float(digits))
-    return value if abs(value) < 2**53 else float(value)
 
 
 def literal(node: Node) -> list[Any]:
     """The encoded value as the only item, if the node is plain data."""
-    node = syntax.bare(node)
-    source = text(node)
-    try:
-        if source in _WORDS:
-            return [_WORDS[source]]
-        if source.lstrip("-") in ("NaN", "Infinity"):
-            return [encode(math.nan if "NaN" in source else float(source))]
-        if node.type == "number" or (source[:1] == "-" and [part.type for part in parts(node)] == ["number"]):
-            return [number(source.replace(" ", ""))]
-        if node.type == "string" or (node.type == "template_string" and "${" not in source):
-            units = re.sub(r"\\(u\{\w+\}|u\w{4}|x\w\w|[\s\S])", _unescaped, source[1:-1])
-            return [encode(units.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass"))]
-    except (ValueError, OverflowError):
-        return []
-    if node.type == "array":
-        items = list(map(literal, parts(node)))
-        return [[item[0] for item in items]] if all(items) else []
-    if node.type == "object" and all(part.type == "pair" for part in parts(node)):
-        pairs = [(parts(pair)[0], literal(parts(pair)[-1])) for pair in parts(node)]
-        if all(item and name.type != "computed_property_name" and text(name) != "$" for name, item in pairs):
-            return [{text(name).strip("'\""): item[0] for name, item in pairs}]
-    return []
+    source = text(syntax.bare(node))
+    if re.fullmatch(r"-?\d+n", source):
+        return [{"$": "bigint", "value": source[:-1]}]
+    value = float(source) if source in ("NaN", "Infinity", "-Infinity") else literals.literal(node)
+    return [] if value is literals.NOT_LITERAL else [encode(value)]
 
 
 def quoted(string: str) -> str:

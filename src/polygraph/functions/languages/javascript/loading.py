@@ -16,10 +16,11 @@ from polygraph.functions.languages.javascript.definitions import DEFAULT, Defini
 from polygraph.functions.languages.javascript.describe import Formal, find_definition, formals
 from polygraph.functions.languages.javascript.instrument import TRACE, Traced, prepared
 from polygraph.functions.languages.javascript.literals import access
-from polygraph.functions.languages.javascript.modules import Module, Project, needs_build
+from polygraph.functions.languages.javascript.modules import CLASSES, Module, Project, field, needs_build
 from polygraph.functions.source import syntax
 
 _FIRST_CONDITION_SITE = 1_000_000
+_MOST_VARIABLES = 50
 _PROVIDED = {"self": "__self", "before": "__before", "result": "__result", "math": "Math"}
 
 
@@ -64,15 +65,17 @@ def _test(condition: Condition, parameters: list[Formal], expression: str) -> st
 
 
 def _constants(module: Module, node: Node) -> list[str]:
-    """The module's variables, those that the function mentions first."""
-    kinds = ("variable_declarator", "enum_declaration")
-    names = [name for name, nodes in module.declared.items() if any(each.type in kinds for each in nodes)]
-    mentioned = syntax.names(node)
-    used = {
-        syntax.text(each) for each in syntax.walk(node) if each.type in ("member_expression", "subscript_expression")
-    }
-    imported = [name for name in module.imports if any(text.startswith((f"{name}.", f"{name}[")) for text in used)]
-    return sorted([*names, *imported], key=lambda name: name not in mentioned)[:50]
+    """The module's variables that the function mentions, itself or through what it mentions."""
+    names: dict[str, None] = {}
+    owner = next((above for above in syntax.ancestors(node) if above.type in CLASSES), node)
+    for reached in (pending := [owner]):
+        for name in sorted(syntax.names(reached) - names.keys()):
+            names[name] = None
+            pending += module.declared.get(name, [])
+    # A name that is only a type cannot be read, so only those that are indexed count among the imports.
+    indexed = {syntax.text(field(each, "object")) for reached in pending for each in syntax.walk(reached)}
+    readable = module.declared.keys() | (module.imports.keys() & indexed)
+    return [name for name in names if name in readable][:_MOST_VARIABLES]
 
 
 def _handover(module: Module, definition: Definition, checks: tuple[list[Condition], ...], traced: bool) -> str:

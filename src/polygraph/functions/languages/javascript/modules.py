@@ -13,8 +13,8 @@ from polygraph.core.errors import Refusal
 from polygraph.core.files import read_text
 from polygraph.execution.javascript import is_es_module
 from polygraph.functions.languages.javascript.literals import literal
-from polygraph.functions.languages.javascript.resolve import resolve
 from polygraph.functions.source import syntax
+from polygraph.functions.source.modules import Modules
 from polygraph.functions.source.syntax import parts, text
 
 CLASSES = ("class_declaration", "abstract_class_declaration", "class")
@@ -160,6 +160,7 @@ class Project:
 
     def __init__(self, sources: Mapping[str, str] | None = None) -> None:
         self._sources = {os.path.realpath(path): source for path, source in (sources or {}).items()}
+        self._files = Modules(Path(Path.cwd().anchor))
         self._modules: dict[str, Module] = {}
         self._links: dict[tuple[Path, str], Module | None] = {}
 
@@ -175,9 +176,19 @@ class Project:
         if (link := (module.path.parent, specifier)) not in self._links:
             self._links[link] = None
             with suppress(Refusal):
-                path = resolve(specifier, module.path)
+                path = self._resolve(module, specifier)
                 self._links[link] = self.module(path) if path else None
         return self._links[link]
+
+    def _resolve(self, module: Module, specifier: str) -> Path | None:
+        importer = module.path.resolve() if module.path.is_symlink() else module.path
+        names = (specifier, f"{specifier.removesuffix('.js')}.d")  # the second finds a file of declarations
+        found = next(filter(None, (self._files.find(importer, name, python=False) for name in names)), None)
+        if found is None or found.parts.count("node_modules") > importer.parts.count("node_modules"):
+            return None
+        compiled = found.with_suffix(".js")  # which is what Node would give to JavaScript
+        prefers_compiled = module.grammar == "javascript" and not specifier.endswith(found.suffix)
+        return compiled if prefers_compiled and os.path.isfile(compiled) else found
 
     def links(self, module: Module) -> dict[str, Module]:
         found = {specifier: self.follow(module, specifier) for specifier in module.specifiers}

@@ -1,52 +1,22 @@
 // The Node worker of `probe`. docs/extending.md gives its requests.
 
-import { types } from "node:util";
 import { watchClock } from "../../../execution/node/clock.mjs";
 import { effects } from "../../../execution/node/effects.mjs";
 import { confine, muffle } from "../../../execution/node/hook.mjs";
 import { connect, serve } from "../../../execution/node/protocol.mjs";
-import { encode } from "../../../execution/node/values.mjs";
 import { runBatch } from "./batch.mjs";
+import { constantsIn } from "./constants.mjs";
 import { loadSubject } from "./subject.mjs";
 import { trace } from "./trace.mjs";
 import { Trial } from "./trial.mjs";
 
-const MAX_CONSTANTS = 200;
+// Past this many paths, only a branch that is itself new is worth an event.
+const MAX_PATHS = 3000;
 const JUDGE_STEPS = 1_000_000;
 
-/** The text and numbers in the module's variables, breadth first. */
-function constantsIn(readers) {
-  const found = new Set();
-  const pending = new Set();
-  for (const read of readers) {
-    try {
-      pending.add(read());
-      for (const value of pending) {
-        pending.delete(value);
-        if (found.size >= MAX_CONSTANTS) break;
-        if (["number", "bigint"].includes(typeof value) || (typeof value === "string" && value.length <= 200)) found.add(value);
-        else for (const part of partsOf(value).slice(0, MAX_CONSTANTS)) pending.add(part);
-      }
-    } catch {
-      pending.clear(); // only declared, or not readable
-    }
-  }
-  return [...found].map(encode);
-}
-
-const opened = new WeakSet();
-
-function partsOf(value) {
-  if (typeof value !== "object" || value === null || types.isProxy(value) || opened.has(value)) return [];
-  opened.add(value);
-  if (Array.isArray(value) || types.isSet(value) || types.isMap(value)) return [...value];
-  if (Object.getPrototypeOf(value) !== Object.prototype && Object.getPrototypeOf(value) !== null) return [];
-  return Object.entries(Object.getOwnPropertyDescriptors(value)).flatMap(([key, field]) => [key, field.value]);
-}
-
-/** A number that stands for a status and a set of branches. */
-function fingerprint(status, { hits, passed }) {
-  let [low, high] = [status.charCodeAt(0), passed];
+/** A number that stands for a status, a set of branches and a rough count of steps. */
+function fingerprint(status, { hits, passed, effort }) {
+  let [low, high] = [status.charCodeAt(0) + (effort << 8), passed];
   for (const id of hits) {
     const mixed = Math.imul(id + 1, 0x9e3779b1);
     low = (low + Math.imul(mixed ^ (mixed >>> 15), 0x85ebca6b)) | 0;
@@ -89,19 +59,21 @@ class Probe {
     const [statuses, events, fresh] = [[], [], new Set()];
     let trial, comparisons;
     let passed = 0;
-    const isNew = (print) => !this.#seen.has(print) && !fresh.has(print);
-    const wanted = () => detail || compare || isNew(fingerprint("r", trial));
+    // Paths are numbers and single branches are text.
+    const unseen = (mark) => !this.#seen.has(mark) && !fresh.has(mark);
+    const isNew = (print) =>
+      unseen(print) && (this.#seen.size + fresh.size < MAX_PATHS || trial.hits.map(String).some(unseen));
     const repeat = () => twice > 0 && passed++ % twice === 0;
     const begin = (index) => {
       comparisons = trace.compare(compare);
       trial = new Trial(this.#subject, inputs[index], steps || Infinity);
-      return trial.run(wanted, repeat);
+      return trial.run(detail, repeat);
     };
     const finish = (index, { status, ...event }) => {
       statuses[index] = status;
       const print = fingerprint(status, trial);
       if (!(detail || compare || status === "f" || status === "b" || isNew(print))) return;
-      fresh.add(print);
+      for (const mark of [print, ...trial.hits.map(String)]) fresh.add(mark);
       event.hits = [...Array.from({ length: trial.passed }, (_, n) => -1 - n), ...trial.hits].sort((a, b) => a - b);
       if (event.failure && "result" in event.failure) event.result = event.failure.result;
       if (effects.varies) event.varies = true;
@@ -112,7 +84,7 @@ class Probe {
     await runBatch(this.#board, inputs.length, { begin, finish, overdue, traced: this.#traced });
 
     // Only now, since a halted request reports nothing.
-    for (const print of fresh) this.#seen.add(print);
+    for (const mark of fresh) this.#seen.add(mark);
     const news = this.#news;
     this.#news = { sites: [], constants: [] };
     for (const id of events.flatMap(([, event]) => event.hits)) {

@@ -87,7 +87,12 @@ export async function loadSubject(request, board) {
   }
   if (!found) {
     const message = `Once the module is imported, \`${request.title}\` is not a function.`;
-    throw new Refusal("import-error", message, "Probe a function that the module keeps.", request.shown[request.entries[0]]);
+    throw new Refusal(
+      "import-error",
+      message,
+      "Probe a function that the module keeps.",
+      request.shown[request.entries[0]],
+    );
   }
   const checks = { pre: conditions(request.pre, pre), post: conditions(request.post, post) };
   return { loader, holder, name, owned, parameters, constants, classes: classes(request.makers, exports), ...checks };

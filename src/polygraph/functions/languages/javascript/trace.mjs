@@ -18,6 +18,7 @@ let left = Infinity;
 let turns = new Map();
 let comparisons = null;
 let recorded = new Map();
+let meant;
 const held = [];
 
 function hit(id) {
@@ -93,6 +94,7 @@ const probes = {
   },
   branch: (id, value) => (hit(value ? id : id + 1), value),
   present: (id, value) => (hit(value === null || value === undefined ? id + 1 : id), value),
+  meant: (error) => (meant = error),
   hold: (site, value) => (held[site] = value),
   label: (site, value) => (seen(site, held[site], value), value),
   key,
@@ -130,6 +132,13 @@ export const trace = {
   compare(on) {
     if (recorded.size) recorded = new Map();
     return (comparisons = on ? [] : null);
+  },
+
+  /** True if a `throw new` made it, which spares reading its stack. */
+  isMeant: (error) => error === meant,
+
+  get left() {
+    return left;
   },
 
   get stopped() {

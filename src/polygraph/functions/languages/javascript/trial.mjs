@@ -23,6 +23,8 @@ export class Trial {
     this.steps = steps;
     this.hits = [];
     this.passed = 0;
+    /** The bits in the count of its steps. */
+    this.effort = 0;
     this.called = false;
     this.make = this.make.bind(this);
   }
@@ -50,7 +52,10 @@ export class Trial {
   build() {
     trace.restart(this.steps);
     const { owned, parameters } = this.subject;
-    return { self: owned ? decode(this.input.self, this.make) : undefined, args: this.positional(parameters, this.input) };
+    return {
+      self: owned ? decode(this.input.self, this.make) : undefined,
+      args: this.positional(parameters, this.input),
+    };
   }
 
   /** Why the input is inadmissible, if it is. */
@@ -119,7 +124,7 @@ export class Trial {
     }
     if ("value" in returned) return undefined;
     if (error === UNSETTLED) return this.fail("timeout", "Its promise did not settle in time.");
-    const fault = blame(error, this.subject.loader);
+    const fault = !trace.isMeant(error) && blame(error, this.subject.loader);
     return fault ? this.fail("crash", describe(error), fault) : { status: "x", why: describe(error) };
   }
 
@@ -130,7 +135,7 @@ export class Trial {
     return this.returned ?? { status: "i", why: "building the arguments or checking the preconditions took too long" };
   }
 
-  /** `wanted(hits)` says whether the result must be encoded, and `repeat()` whether to call again. */
+  /** `wanted` says whether the result must be encoded, and `repeat()` whether to call again. */
   *run(wanted, repeat) {
     effects.reset();
     dropTimers();
@@ -149,6 +154,7 @@ export class Trial {
     const outcome = yield* this.call(built);
     const ended = this.interrupted(outcome);
     this.called = false;
+    this.effort = 32 - Math.clz32(this.steps - trace.left);
     trace.restart(this.steps);
     if (ended) return ended;
 
@@ -161,7 +167,7 @@ export class Trial {
     }
     const again = !effects.varies && repeat();
     // Before a condition, or the second call, can change it.
-    if (again || this.subject.post.length || wanted()) verdict.result = encode(value);
+    if (again || this.subject.post.length || wanted) verdict.result = encode(value);
     try {
       const broken = yield* this.broken(value, built.self);
       if (effects.blocked) return { status: "b", ...effects.blocked };
