@@ -187,3 +187,8 @@ def test_a_file_of_declarations_gives_types_and_is_not_run(start):
     driver = start({"main.ts": main, "types.d.ts": "export type Size = 1 | 2;"}).load("f")
     assert driver.function.signature.parameters[0].type == {"type": "const", "values": [1, 2]}
     assert driver.one({"size": 2})["result"] == 2
+
+
+def test_a_timer_that_a_call_left_does_not_spoil_the_next_load(start):
+    driver = start({"main.ts": "function f() { setTimeout(() => { throw 0; }); return 1; }"})
+    assert [driver.load("f").one()["result"] for _ in range(2)] == [1, 1]

@@ -119,8 +119,9 @@ def test_conditions_see_the_arguments_as_passed_and_the_object_on_both_sides(sta
     assert "threw TypeError" in failure["message"]
 
 
-def test_proposed_results_are_judged_without_a_call(start):
-    driver = start({"main.js": "function f(n) { for (;;); }"}).load("f", post=["result.size >= n"])
+def test_inputs_and_proposed_results_are_judged_without_a_call(start):
+    driver = start({"main.js": "function f(n) { for (;;); }"}).load("f", ["n > 0"], ["result.size >= n"])
+    assert driver.worker.call("admit", Limits(5), inputs=[{"n": 0}, {"n": 1}]) == [False, True]
     results = [{"size": 2}, {"size": 1}, None]
     assert driver.worker.call("judge", Limits(5), inputs=[{"n": 2}] * 3, results=results) == [True, False, False]
 
@@ -195,7 +196,8 @@ def test_a_hang_costs_one_call(start):
     assert (failure["kind"], failure["frames"]) == ("timeout", [[str(driver.file), 3]])
     assert driver.load("poll").one(steps=50)["failure"]["frames"] == [[str(driver.file), 9]]
     for name in ("backtrack", "never", "poll"):
-        assert driver.load(name, traced=False).one(seconds=0.1)["failure"]["kind"] == "timeout"
+        failure = driver.load(name, traced=False).one(seconds=0.1)["failure"]
+        assert (failure["kind"], failure["clock"]) == ("timeout", True)
     assert driver.load("spin", traced=False).run({"n": -3}, {"n": 1}, {"n": -3}, seconds=0.2)["statuses"] == "rfr"
     with pytest.raises(WorkerDied) as caught:
         driver.load("late", traced=False).run({"n": 0}, {"n": 1}, seconds=0.1)

@@ -61,7 +61,17 @@ export function blame(error, loader) {
   const frames = stack(error, loader);
   if (meant(error, frames, loader)) return null;
   const first = frames.find((frame) => frame.place || inPackage(frame.name));
-  return { exception: className(error), frames: places(frames), foreign: Boolean(first && !first.place) };
+  const bases = [];
+  for (let base = Object.getPrototypeOf(error); base instanceof Error; base = Object.getPrototypeOf(base)) {
+    bases.push(className(base));
+  }
+  // Every error is an Error, so that says nothing about which was meant.
+  return {
+    exception: className(error),
+    bases: bases.slice(0, -1),
+    frames: places(frames),
+    foreign: Boolean(first && !first.place),
+  };
 }
 
 const places = (frames) => frames.flatMap((frame) => (frame.place ? [frame.place] : [])).reverse();

@@ -12,7 +12,7 @@ import { Trial } from "./trial.mjs";
 
 // Past this many paths, only a branch that is itself new is worth an event.
 const MAX_PATHS = 3000;
-const JUDGE_STEPS = 1_000_000;
+const CONDITION_STEPS = 1_000_000;
 
 /** A number that stands for a status, a set of branches and a rough count of steps. */
 function fingerprint(status, { hits, passed, effort }) {
@@ -94,15 +94,24 @@ class Probe {
     return { statuses: statuses.join(""), events, ...news };
   }
 
-  async judge({ inputs, results }) {
-    const verdicts = [];
+  admit({ inputs }) {
+    return this.#ask(inputs, (trial) => trial.admitted());
+  }
+
+  judge({ inputs, results }) {
+    return this.#ask(inputs, (trial, index) => trial.accepts(results[index]));
+  }
+
+  /** An answer for each input, without calling the function. */
+  async #ask(inputs, question) {
+    const answers = [];
     trace.compare(false);
     await runBatch(this.#board, inputs.length, {
-      begin: (index) => (effects.reset(), new Trial(this.#subject, inputs[index], JUDGE_STEPS).accepts(results[index])),
-      finish: (index, holds) => (verdicts[index] = holds),
+      begin: (index) => (effects.reset(), question(new Trial(this.#subject, inputs[index], CONDITION_STEPS), index)),
+      finish: (index, holds) => (answers[index] = holds),
       overdue: () => false,
     });
-    return verdicts;
+    return answers;
   }
 }
 

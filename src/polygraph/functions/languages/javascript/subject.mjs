@@ -33,11 +33,11 @@ function refusal(error, loader, request) {
 
 async function imported(loader, request, board) {
   const beating = () => (board.beat(), false);
+  effects.reset();
+  dropTimers();
   try {
     const limit = Math.max(board.callMilliseconds, MIN_IMPORT_MILLISECONDS);
     const built = await settle(loader.prepare(request.entries), Infinity, () => (board.heed(), beating()));
-    effects.reset();
-    dropTimers();
     const outcome = "error" in built ? built : await settle(built.value(), limit, beating);
     if (outcome && "value" in outcome) return outcome.value.exports;
     throw outcome ? outcome.error : new Error("its top level is still waiting for a promise");

@@ -26,6 +26,7 @@ export class Trial {
     /** The bits in the count of its steps. */
     this.effort = 0;
     this.called = false;
+    this.lazy = false;
     this.make = this.make.bind(this);
   }
 
@@ -82,6 +83,7 @@ export class Trial {
       let value = name === null ? Reflect.apply(holder, undefined, args) : receiver[name](...args);
       if (isPromise(value)) value = yield value;
       if (!isIterator(value)) return { value };
+      this.lazy = true;
       const items = [];
       while (items.length < MAX_ITEMS) {
         const next = value.next();
@@ -112,7 +114,7 @@ export class Trial {
   }
 
   fail(kind, message, more) {
-    return { status: "f", failure: { kind, message, frames: [], ...more } };
+    return { status: "f", failure: { kind, message, frames: [], lazy: this.lazy, ...more } };
   }
 
   /** The verdict on a call that did not simply return. */
@@ -123,7 +125,7 @@ export class Trial {
       return this.fail("timeout", `It did not return within ${this.steps} steps.`, { frames: trace.culprit });
     }
     if ("value" in returned) return undefined;
-    if (error === UNSETTLED) return this.fail("timeout", "Its promise did not settle in time.");
+    if (error === UNSETTLED) return this.fail("timeout", "Its promise did not settle in time.", { clock: true });
     const fault = !trace.isMeant(error) && blame(error, this.subject.loader);
     return fault ? this.fail("crash", describe(error), fault) : { status: "x", why: describe(error) };
   }
@@ -131,7 +133,7 @@ export class Trial {
   /** The verdict when the time ran out in synchronous code. */
   overdue(seconds) {
     if (effects.blocked) return { status: "b", ...effects.blocked };
-    if (this.called) return this.fail("timeout", `It did not return within ${seconds} seconds.`);
+    if (this.called) return this.fail("timeout", `It did not return within ${seconds} seconds.`, { clock: true });
     return this.returned ?? { status: "i", why: "building the arguments or checking the preconditions took too long" };
   }
 
@@ -186,6 +188,14 @@ export class Trial {
     const other = ended ? { $: "opaque", text: ended.failure.message } : encode(outcome.value);
     if (canonical(other) === canonical(result)) return undefined;
     return this.fail("determinism", "Two calls with equal arguments gave different results.", { result, other });
+  }
+
+  *admitted() {
+    try {
+      return (yield* this.unmet()) === undefined && Boolean(this.build()) && !effects.blocked;
+    } catch {
+      return false;
+    }
   }
 
   /** Whether all postconditions hold of a proposed result. */

@@ -14,7 +14,7 @@ from polygraph.functions.languages.javascript.definitions import DEFAULT, EXPORT
 from polygraph.functions.languages.javascript.describe import find_definition
 from polygraph.functions.languages.javascript.literals import access, quoted
 from polygraph.functions.languages.javascript.loading import compiled_conditions
-from polygraph.functions.languages.javascript.modules import Module, Project, field, has, needs_build
+from polygraph.functions.languages.javascript.modules import Module, Project, has, needs_build
 from polygraph.functions.source.syntax import text
 
 _HANG_SECONDS = 5
@@ -179,8 +179,7 @@ def witness_code(function: Function, conditions: Conditions, kind: str, witness:
             f"self{access(definition.path[-1])}",
         )
     call = f"await {callee}({writer.arguments(function.signature, witness.arguments)})"
-    returned = text(field(definition.node, "return_type")) + text(definition.node) * (kind == "crash")
-    if has(definition.node, "*") or re.search(r"Iterator\b|Generator\b|function\s*\*", returned):
+    if has(definition.node, "*") or function.extra.get("is_lazy"):
         helpers, call = [_TAKE], f"await take({call})"
 
     if kind in ("postcondition", "nan", "determinism"):
@@ -203,7 +202,7 @@ def witness_code(function: Function, conditions: Conditions, kind: str, witness:
         lines = ["async function outcome() {", *body, "}", "assert.equal(await outcome(), await outcome());"]
     elif kind == "timeout":
         program.need("{ Worker }", "node:worker_threads")
-        alarm = f"setTimeout(() => process.kill(process.pid, 'SIGKILL'), {_HANG_SECONDS * 1000})"
+        alarm = f"setTimeout(() => process.kill(process.pid, 'SIGKILL'), {function.extra.get('call_timeout', _HANG_SECONDS) * 1000:g})"
         lines = [f'new Worker("{alarm}", {{ eval: true }}).unref(); // ends the call if it hangs', *lines, f"{call};"]
     else:
         lines.append(f"{call};")
