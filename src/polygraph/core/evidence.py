@@ -188,6 +188,11 @@ class Report:
     answer: dict[str, Any] | None = None
 
     @property
+    def functions(self) -> list[FunctionSubject]:
+        """The subjects that are functions, with their own type."""
+        return [subject for subject in self.subjects if isinstance(subject, FunctionSubject)]
+
+    @property
     def verdict(self) -> Verdict:
         weighty: list[Verdict] = [note.verdict for note in self.notes if note.verdict is not Verdict.CLEAN]
         weighty += [Verdict.CLEAN] * (self.answer is not None)

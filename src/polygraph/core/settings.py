@@ -35,7 +35,8 @@ class CheckSettings(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class ProbeSettings(msgspec.Struct, forbid_unknown_fields=True):
-    budget: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 5.0
+    #: With neither this nor `calls`, five seconds.
+    budget: Annotated[float, msgspec.Meta(gt=0, le=10**9)] | None = None
     repair_budget: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 20.0
     call_timeout: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 2.0
     calls: Annotated[int, msgspec.Meta(ge=1)] | None = None

@@ -7,8 +7,9 @@ from importlib import import_module
 from typing import Any
 
 from polygraph.core.display import changes, plural, show, show_call
-from polygraph.core.evidence import Finding, Location, Note, Report, Subject, Verdict, WitnessStep
+from polygraph.core.evidence import Finding, FunctionSubject, Location, Note, Report, Subject, Verdict, WitnessStep
 from polygraph.core.resources import show_size
+from polygraph.render import probing
 from polygraph.render.lines import Line
 
 _STYLES = {Verdict.CLEAN: "bold green", Verdict.INCONCLUSIVE: "bold yellow", Verdict.UNDERPOWERED: "bold yellow"}
@@ -47,15 +48,37 @@ def _report(report: Report) -> Iterator[Line]:
     if report.answer is not None:
         yield from import_module(f"polygraph.render.{_ANSWERS[report.command]}").lines(report.command, report.answer)
     for at, subject in enumerate(report.subjects):
-        yield from [[]] * bool(at)
-        yield from _subject(subject)
+        if isinstance(subject, FunctionSubject):
+            yield from _function(subject, report.subjects[:at], is_alone=len(report.subjects) == 1)
+        else:
+            yield from [[]] * bool(at)
+            yield from _subject(subject)
     for note in report.notes:
         yield from [[]] * bool(report.subjects)
         yield from _note(note, "")
     if len(report.subjects) > 1:
         verdicts = [subject.verdict for subject in report.subjects]
         counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in Verdict if verdict in verdicts)
-        yield from ([], [_verdict(report.verdict), (f": {plural(len(verdicts), 'machine')} ({counts})", "")])
+        noun = "function" if report.functions else "machine"
+        yield from ([], [_verdict(report.verdict), (f": {plural(len(verdicts), noun)} ({counts})", "")])
+
+
+def _function(subject: FunctionSubject, earlier: list[Subject], *, is_alone: bool) -> Iterator[Line]:
+    """Among many functions, one that is clean gets a line, and a refusal that all of a file's share is given once."""
+    is_repeat = bool(earlier) and subject.verdict is Verdict.REFUSED and subject.notes == earlier[-1].notes
+    is_brief = not is_alone and (is_repeat or (subject.verdict is Verdict.CLEAN and "calls" in subject.stats))
+    yield from [[]] * (bool(earlier) and not (is_brief and earlier[-1].verdict is subject.verdict))
+    rows = [row for row in probing.scope_rows(subject) if row[1]]
+    summary = "  " + probing.summary(subject) if is_brief and not is_repeat else ""
+    yield [(subject.name, "bold"), (": ", ""), _verdict(subject.verdict), (summary, "dim")]
+    if is_brief:
+        return
+    for block in (*map(probing.finding_lines, subject.findings), *map(probing.patch_lines, subject.patches)):
+        yield from ([], *block)
+    for note in subject.notes:
+        yield from ([], *_note(note, "  "))
+    yield from [[]] * bool(rows)
+    yield from ([(f"  {label:<10}", "dim"), (text, "")] for label, text in rows)
 
 
 def _subject(subject: Subject) -> Iterator[Line]:

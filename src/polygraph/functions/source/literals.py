@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import operator
 import re
 import warnings
@@ -80,3 +81,14 @@ def constants(node: Node) -> Iterator[Any]:
     elif node.type != "string":
         for child in node.named_children:
             yield from constants(child)
+
+
+def named_constants(node: Node, before: float = math.inf) -> dict[str, Any]:
+    """The literals that a file, or a function, gives names to before a byte."""
+    found = {}
+    for each in syntax.walk(node, into_functions=False):
+        if each.start_byte >= before:
+            break
+        if (given := syntax.assignment(each)) and given[1] == "=" and (value := literal(given[2])) is not NOT_LITERAL:
+            found[syntax.text(given[0])] = value
+    return found

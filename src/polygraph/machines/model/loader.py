@@ -2,19 +2,17 @@
 
 import ast
 import inspect
-import linecache
 import os
 import sys
 from collections.abc import Callable
-from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from polygraph.core.errors import Refusal, describe, suggest
-from polygraph.core.files import project_root, read_text, shown
-from polygraph.execution.watchdog import Halt, Hang, guarded
+from polygraph.core.errors import Refusal, suggest
+from polygraph.core.files import shown
+from polygraph.execution.importing import import_file, import_refusal
+from polygraph.execution.watchdog import Halt
 from polygraph.machines.model import api
 from polygraph.machines.model.source import locate_class, locate_error
 from polygraph.machines.model.spec import marked_methods
@@ -26,27 +24,14 @@ def load_module(file: str, settings: dict[str, str]) -> ModuleType:
     api.constants.clear()
     api.overrides.update({name: _override(name, text, file) for name, text in settings.items()})
     try:
-        return _execute(Path(os.path.abspath(file)))
+        return import_file(Path(os.path.abspath(file)))
     except (Refusal, MemoryError):
         raise
-    except SyntaxError as error:
-        message = f"The file is not valid Python: {error.msg}."
-        raise Refusal(
-            "syntax-error", message, "Mend the syntax.", shown(error.filename or file), error.lineno
-        ) from None
     except BaseException as error:
         if isinstance(error, Halt) and error.args[0] != "timeout":
             raise
         where = locate_error(error, own_code=True)
-        message = f"Importing the file raised {describe(error)}."
-        remedy = 'Mend it, or move code that should not run on import under `if __name__ == "__main__":`.'
-        if isinstance(error, Hang | Halt):
-            message = "Importing the file did not finish in time."
-        elif isinstance(error, ImportError):
-            remedy = f"Install it for {sys.executable}, or name the project's interpreter with --python."
-            if error.name == "polygraph":
-                remedy = f"Polygraph offers: {', '.join(sys.modules['polygraph'].__all__)}."
-        raise Refusal("import-error", message, remedy, where.file or shown(file), where.line) from None
+        raise import_refusal(error, where.file or file, where.line) from None
 
 
 def _override(name: str, text: str, file: str) -> Callable[[Any], Any]:
@@ -68,48 +53,6 @@ def _override(name: str, text: str, file: str) -> Callable[[Any], Any]:
         return value
 
     return value_for
-
-
-def _extend_path(first: Path, root: Path) -> None:
-    # After the standard library, which a file called queue.py must not hide from Polygraph itself.
-    installed = next((at for at, entry in enumerate(sys.path) if entry.endswith("-packages")), len(sys.path))
-    sys.path.insert(installed, str(first))
-    sys.path += [str(f) for f in (root, root / "src", Path.cwd()) if f.is_dir() and str(f) not in sys.path]
-
-
-@guarded
-def _execute(path: Path) -> ModuleType:
-    top, packages = path.parent, list[str]()
-    while (top / "__init__.py").is_file() and top.name.isidentifier():
-        top, packages = top.parent, [top.name, *packages]
-    _extend_path(top, project_root(path))
-    if packages and str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    name = ".".join([*packages, path.stem.replace(".", "_")]).removesuffix(".__init__")
-    if packages:
-        import_module(".".join(packages))
-        if name in sys.modules:
-            return sys.modules[name]
-    elif name in sys.modules or name in sys.stdlib_module_names:
-        name += "_machine"
-    module = module_from_spec(spec_from_file_location(name, path.with_suffix(".py")))  # type: ignore[arg-type]
-    module.__file__ = str(path)
-    sys.modules[name] = module
-    # Compiled from the source each time: cached bytecode misses an edit made within the same second.
-    exec(compile(_source(path), path, "exec", dont_inherit=True), vars(module))
-    return module
-
-
-def _source(path: Path) -> bytes | str:
-    try:
-        data = path.read_bytes()
-    except OSError:
-        return read_text(path)  # which refuses, with the cause
-    if not data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data
-    text = read_text(path)  # UTF-16, as PowerShell writes it
-    linecache.cache[str(path)] = (len(text), None, text.splitlines(keepends=True), str(path))
-    return text
 
 
 def machines_in(module: ModuleType, wanted: str | None) -> dict[str, type[api.Machine]]:

@@ -1,0 +1,60 @@
+"""Polygraph's commands as typed functions. Each returns the report that `--json` prints."""
+
+import os
+from collections.abc import Sequence
+from typing import Literal
+
+from polygraph.commands import COMMANDS
+from polygraph.core.evidence import CallFinding, FunctionSubject, Patch, Report, Verdict
+from polygraph.core.monitor import Monitor
+
+__all__ = ["CallFinding", "FunctionSubject", "Patch", "Report", "Verdict", "probe"]
+
+_Path = str | os.PathLike[str]
+
+
+def probe(
+    target: _Path,
+    *,
+    pre: Sequence[str] = (),
+    post: Sequence[str] = (),
+    budget: float | None = None,
+    calls: int | None = None,
+    seed: int | None = None,
+    call_timeout: float | None = None,
+    repair_budget: float | None = None,
+    patch: _Path | None = None,
+    apply: bool = False,
+    workers: int | None = None,
+    max_memory: str | None = None,
+    sandbox: Literal["bubblewrap", "landlock", "hook"] | None = None,
+    allow_network: bool = False,
+    allow_write: Sequence[_Path] = (),
+    allow_subprocess: bool = False,
+    python: _Path | None = None,
+) -> Report:
+    """As `polygraph probe`. Bad input raises nothing: it gives a report whose verdict is `refused`."""
+    return COMMANDS["probe"].run(
+        Monitor(),
+        target=os.fspath(target),
+        pre=_texts(pre),
+        post=_texts(post),
+        budget=budget,
+        calls=calls,
+        seed=seed,
+        call_timeout=call_timeout,
+        repair_budget=repair_budget,
+        patch=patch and os.fspath(patch),
+        apply=apply,
+        workers=workers,
+        max_memory=max_memory,
+        sandbox=sandbox,
+        allow_network=allow_network,
+        allow_write=_texts(allow_write),
+        allow_subprocess=allow_subprocess,
+        python=python and os.fspath(python),
+    )
+
+
+def _texts(given: Sequence[_Path]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(os.fspath, given))

@@ -1,0 +1,139 @@
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from polygraph.commands.check import Python
+from polygraph.commands.registry import Help, command
+from polygraph.core.display import plural
+from polygraph.core.errors import Fault, Refusal
+from polygraph.core.evidence import FunctionSubject, Note, Report, Verdict
+from polygraph.core.files import read_text
+from polygraph.core.monitor import Monitor, Progress, Tally
+
+if TYPE_CHECKING:
+    from polygraph.core.settings import ProbeSettings, Settings
+    from polygraph.functions.languages.contract import Setup
+    from polygraph.functions.run import Task
+
+_DEFAULT_BUDGET = 5.0
+Level = Annotated[
+    Literal["bubblewrap", "landlock", "hook"] | None, Help("By default, the strongest that works on this machine.")
+]
+AllowNetwork = Annotated[bool, Help("Let the code use the network.")]
+AllowWrite = Annotated[tuple[str, ...], Help("Let the code write in this folder or file. Repeatable.", "PATH")]
+AllowSubprocess = Annotated[bool, Help("Let the code start processes.")]
+
+
+@command(pins=True, records=True)
+def probe(
+    monitor: Monitor,
+    target: Annotated[str, Help("FILE::function, FILE::Class.method, module:dotted.name, a file or a folder.")],
+    *,
+    pre: Annotated[tuple[str, ...], Help("What must be true of the arguments. Repeatable.", "CONDITION")] = (),
+    post: Annotated[tuple[str, ...], Help("What must be true of `result`. Repeatable.", "CONDITION")] = (),
+    budget: Annotated[float | None, Help("Search time for each function.  [default: 5]", "SECONDS")] = None,
+    calls: Annotated[int | None, Help("Search by count instead, for the same result on any machine.", "N")] = None,
+    seed: Annotated[int | None, Help("Where the search's choices start.  [default: 0]", "N")] = None,
+    call_timeout: Annotated[float | None, Help("A call that takes longer has hung.  [default: 2]", "SECONDS")] = None,
+    repair_budget: Annotated[
+        float | None, Help("Time for patches, for each function; 0 for none.  [default: 20]", "SECONDS")
+    ] = None,
+    patch: Annotated[str | None, Help("Check this unified diff, or this replacement for the file.", "FILE")] = None,
+    apply: Annotated[bool, Help("Write each function's first approved patch.")] = False,
+    workers: Annotated[int | None, Help("Functions probed at once.  [default: one for each core]", "N")] = None,
+    max_memory: Annotated[str | None, Help("For each worker.  [default: 2G]", "SIZE")] = None,
+    sandbox: Level = None,
+    allow_network: AllowNetwork = False,
+    allow_write: AllowWrite = (),
+    allow_subprocess: AllowSubprocess = False,
+    python: Python = None,
+) -> Report:
+    """Find the input that breaks a function, prove it, and offer a patch that was checked by running it.
+
+    TARGET is FILE::function, FILE::Class.method, module:dotted.name, a file or a folder, in Python, JavaScript or
+    TypeScript. For example: polygraph probe examples/shop.py::split_bill
+    """
+    from polygraph.core.resources import cores
+    from polygraph.core.settings import load_settings, overridden
+    from polygraph.functions.languages.contract import Conditions
+    from polygraph.functions.run import Task
+    from polygraph.functions.targets import find_targets, split_target
+
+    path, module, name = split_target(target)
+    settings = load_settings(path or Path.cwd())
+    bounds = overridden(
+        settings.probe,
+        budget=budget,
+        calls=calls,
+        seed=seed,
+        call_timeout=call_timeout,
+        repair_budget=repair_budget,
+        workers=workers,
+        max_memory=max_memory,
+    )
+    if bounds.budget is None and bounds.calls is None:
+        bounds = overridden(bounds, budget=_DEFAULT_BUDGET)
+    elif calls is not None and budget is None:
+        bounds.budget = None
+    if name is None and (pre or post or patch):
+        flag = "--patch" if patch else "--pre" if pre else "--post"
+        raise Refusal("usage", f"{flag} is about one function.", "Name it, as in FILE::function.")
+    if patch:
+        read_text(Path(patch))  # so that a wrong path is refused before the search
+    setup = worker_setup(settings, bounds, python, sandbox, allow_network, allow_write, allow_subprocess)
+    targets, notes = find_targets(path, module, name, bounds.exclude)
+    given = Path(os.path.abspath(patch)) if patch else None
+    tasks = [
+        Task(language, each, setup, bounds, Conditions(tuple(pre), tuple(post)), given) for language, each in targets
+    ]
+    subjects = _probe_all(tasks, bounds.workers or cores(), monitor)
+    if len(subjects) < len(tasks):
+        message = f"The probe was halted before {plural(len(tasks) - len(subjects), 'function')} had started."
+        notes.append(Note("interrupted", message, verdict=Verdict.INCONCLUSIVE))
+    if apply and not monitor.cancelled:
+        from polygraph.functions.repair.apply import apply_patches
+
+        apply_patches(subjects)
+    return Report("probe", [*subjects], notes)
+
+
+def worker_setup(
+    settings: "Settings",
+    bounds: "ProbeSettings",
+    python: str | None,
+    level: str | None,
+    network: bool,
+    writable: tuple[str, ...],
+    subprocesses: bool,
+) -> "Setup":
+    from polygraph.core.resources import parse_size
+    from polygraph.execution.interpreter import environment_without_keys
+    from polygraph.execution.sandbox import Sandbox, require_level, strongest_level
+    from polygraph.functions.languages.contract import Setup
+
+    folders = tuple(os.path.realpath(os.path.expanduser(each)) for each in writable)
+    sandbox = Sandbox(require_level(level) if level else strongest_level(), network, subprocesses, folders)
+    environment = environment_without_keys(settings.secret_names)
+    return Setup(environment, sandbox, parse_size(bounds.max_memory), python or settings.python)
+
+
+def _probe_all(tasks: list["Task"], workers: int, monitor: Monitor) -> list[FunctionSubject]:
+    from polygraph.execution.executor import LocalExecutor
+    from polygraph.functions.run import probe_function
+
+    done: dict[int, FunctionSubject] = {}
+    show = monitor.show
+
+    def show_with_count(progress: Progress | Tally) -> None:
+        show(replace(progress, done=len(done), total=len(tasks)) if isinstance(progress, Tally) else progress)
+
+    monitor.show = show_with_count
+    try:
+        for at, result in LocalExecutor(workers).map(probe_function, tasks, monitor):
+            done[at] = (
+                FunctionSubject(tasks[at].title, notes=[Note.of(result)]) if isinstance(result, Fault) else result
+            )
+    finally:
+        monitor.show = show
+    return [done[at] for at in sorted(done)]

@@ -1,0 +1,191 @@
+"""The search: takes inputs from the sources, runs them in batches, and learns from what they reach."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import islice
+from time import monotonic
+from typing import Any
+
+import msgspec
+
+from polygraph.core.errors import Refusal, describe
+from polygraph.execution.watchdog import Halt
+from polygraph.functions import plugins
+from polygraph.functions.inputs.ground import Entry, Ground
+from polygraph.functions.inputs.shape import Dice
+from polygraph.functions.inputs.sources import InputSource
+from polygraph.functions.languages.contract import Arguments
+from polygraph.functions.probe.certify import Proof
+from polygraph.functions.probe.oracles import Oracles
+from polygraph.functions.probe.outcome import Call, Failure
+from polygraph.functions.probe.runner import Batch, Runner
+from polygraph.functions.probe.triage import Triage
+from polygraph.functions.spec.specification import Specification
+
+_FIRST_BATCH, _LARGEST_BATCH, _BATCH_SECONDS = 8, 512, 0.1
+_MOST_ENUMERATED, _MOST_REMEMBERED, _BARREN = 20_000, 2_000_000, 3000
+#: Each of the first calls is made twice, and then one in a few.
+_ALL_TWICE, _TWICE_EVERY = 1500, 8
+#: How long past the budget a failure that was found in time may be examined.
+_OVERTIME = 15.0
+
+
+class Search:
+    def __init__(
+        self, runner: Runner, spec: Specification, seed: int, prove: Callable[[Arguments, Failure], Proof]
+    ) -> None:
+        self._runner, self._spec = runner, spec
+        shape, dice = spec.shape(), Dice(seed)
+        dice.learn(spec.constants())
+        self.ground = Ground(shape, dice, spec.conditions, self._compare, spec.node, spec.grammar, spec.examples(shape))
+        self.ground.sites = runner.sites
+        self.oracles = Oracles(spec)
+        self.triage = Triage(runner, self.ground, self.oracles, prove)
+        self.counts = Counter[str]()
+        #: For `i`, `x` and `b`: the first call with each reason.
+        self.reasons: dict[str, dict[str, Call]] = {status: {} for status in "ixb"}
+        #: Whether every possible input has been tried; and whether the sources have no new one.
+        self.is_exhaustive = self.is_dry = False
+        self._every = shape.every(_MOST_ENUMERATED)
+        self._seen: set[int] = set()
+        self._sent, self._most = 0, math.inf
+        self._sources = self._open_sources()
+
+    def _open_sources(self) -> dict[str, Iterator[Arguments | None]]:
+        if self._every is not None:
+            return {"every": iter(self._every)}
+        listed: dict[str, InputSource] = plugins.load_all("inputs")
+        return {name: listed[name].propose(self.ground) for name in sorted(listed, key=lambda name: listed[name].order)}
+
+    def _is_new(self, arguments: Arguments) -> bool:
+        key = hash(msgspec.json.encode(arguments))
+        if key in self._seen:
+            return False
+        if len(self._seen) < _MOST_REMEMBERED:
+            self._seen.add(key)
+        return True
+
+    def _take(self, name: str, room: int) -> list[Arguments]:
+        taken: list[Arguments] = []
+        is_new, proposed = self._is_new, 0
+        try:
+            for arguments in islice(self._sources[name], room + _BARREN):
+                proposed += 1
+                if arguments is None:
+                    return taken
+                if is_new(arguments):
+                    taken.append(arguments)
+                    if len(taken) == room:
+                        return taken
+        except Exception as error:
+            if plugins.is_built_in("inputs", name) or isinstance(error, Refusal):
+                raise
+            raise Refusal(
+                "bad-plugin", f"The input source `{name}` raised {describe(error)}.", "Mend or uninstall it."
+            ) from None
+        if proposed < room + _BARREN:
+            del self._sources[name]
+        return taken
+
+    def _next_inputs(self, size: int) -> list[Arguments]:
+        inputs: list[Arguments] = []
+        names = list(self._sources)
+        for name in names:
+            room = int(min(size, self._most - self._sent)) - len(inputs)
+            if room > 0:
+                inputs += self._take(name, room if name == names[-1] or not self._sent else (room + 1) // 2)
+        inputs = inputs[: int(min(size, max(0, self._most - self._sent)))]
+        self._sent += len(inputs)
+        return inputs
+
+    def _compare(self, inputs: list[Arguments]) -> list[list[Any]]:
+        allowed = inputs[: int(max(0, min(len(inputs), self._most - self._sent)))]
+        self._sent += len(allowed)
+        found: list[list[Any]] = [[] for _ in inputs]
+        if allowed:
+            fresh = list(map(self._is_new, allowed))
+            batch = self._runner.run(allowed, replace(self.triage.manner, compare=True, detail=True))
+            for at, call in batch.calls.items():
+                found[at] = call.comparisons
+                call.hits = call.hits if call.hits and not self.ground.covered.issuperset(call.hits) else None
+            self._absorb(batch, fresh)
+        return found
+
+    def _absorb(self, batch: Batch, fresh: list[bool] | None = None) -> None:
+        ground, statuses = self.ground, batch.statuses
+        ground.calls += len(statuses)
+        self.counts.update(
+            statuses if fresh is None else [s for s, is_new in zip(statuses, fresh, strict=True) if is_new]
+        )
+        ground.dice.learn(self._runner.constants)
+        self._runner.constants.clear()
+        for call in batch.calls.values():
+            if call.hits is not None and (len(ground.entries) < 3000 or not ground.covered.issuperset(call.hits)):
+                # What ran out of steps is costly to work from.
+                is_slow = call.failure is not None and (call.failure.kind == "timeout" or call.failure.is_recursion)
+                if is_slow:
+                    ground.covered.update(call.hits)
+                else:
+                    ground.record(Entry(call.arguments, call.status, frozenset(call.hits)))
+            if call.why and len(self.reasons.get(call.status, "full")) < 4:
+                self.reasons[call.status].setdefault(call.why, call)
+            if call.failure or self.oracles.need_results:
+                self.triage.receive(call)
+        returned = [at for at, status in enumerate(statuses) if status == "r"]
+        ground.recent.extend(batch.inputs[at] for at in returned[:: 1 + len(returned) // 24])
+
+    def run(self, seconds: float, calls: int | None, should_stop: Callable[[], bool]) -> None:
+        """With `calls`, nothing but `seconds` depends on the clock. The next batch is drawn while one runs."""
+        runner, deadline = self._runner, monotonic() + seconds
+        self._most, size = calls or math.inf, _FIRST_BATCH
+        try:
+            runner.deadline = deadline
+            inputs = self._next_inputs(size)
+            while inputs:
+                started = monotonic()
+                runner.start(inputs, replace(self.triage.manner, twice=1 if self._sent < _ALL_TWICE else _TWICE_EVERY))
+                inputs = self._next_inputs(size) if self.ground.calls else []
+                self._absorb(runner.finish())
+                took = monotonic() - started
+                size = min(size * 2, _LARGEST_BATCH) if calls or took < _BATCH_SECONDS else max(size // 2, 1)
+                runner.deadline = deadline + _OVERTIME
+                self.triage.examine_waiting()
+                runner.deadline = deadline
+                if should_stop():
+                    break
+                inputs = inputs or self._next_inputs(size)
+            else:
+                self.is_dry = self._sent < self._most
+                self.is_exhaustive = self._every is not None and self.ground.calls >= len(self._every)
+        except Halt as halt:
+            if halt.args[0] == "interrupted":
+                raise
+        runner.deadline = max(deadline, monotonic()) + _OVERTIME
+        try:
+            runner.settle()
+            self.triage.examine_waiting(is_last_chance=True)
+        except Halt as halt:
+            if halt.args[0] == "interrupted":
+                raise
+        runner.deadline = math.inf
+
+    def passing(self, most: int) -> list[Arguments]:
+        """Inputs on which the function returned: one for each path, and then the latest."""
+        ground = self.ground
+        paths = [entry.arguments for entry in (*ground.pioneers, *ground.entries) if entry.status == "r"]
+        listed = [*paths[: most // 2], *ground.recent, *paths[most // 2 :]]
+        return list({msgspec.json.encode(each): each for each in listed}.values())[:most]
+
+    def own_sites(self) -> dict[int, int]:
+        """The line of each branch in the function itself."""
+        document, node = self._spec.document, self._spec.node
+        if node is None:
+            return {}
+        lines = range(node.start_point[0] + 1, node.end_point[0] + 2)
+        return {
+            n: site.line
+            for n, site in self.ground.sites.items()
+            if site.line in lines and site.file == str(document.path)
+        }

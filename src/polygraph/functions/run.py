@@ -1,0 +1,123 @@
+"""Probes one function from start to end. This is the task that an executor spreads."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+
+from polygraph.core.display import plural
+from polygraph.core.errors import PolygraphError
+from polygraph.core.evidence import CallFinding, FunctionSubject, Note, Stage, Verdict
+from polygraph.core.files import shown
+from polygraph.core.monitor import Monitor
+from polygraph.core.settings import ProbeSettings
+from polygraph.execution.watchdog import Halt
+from polygraph.functions import plugins
+from polygraph.functions.languages.contract import Conditions, Setup, Target
+from polygraph.functions.probe.examination import Examination
+from polygraph.functions.probe.runner import Context
+
+_STAGES = ("load", "specify", "search", "confirm", "hash seeds", "refine", "repair")
+
+
+@dataclass(frozen=True)
+class Task:
+    #: The name of the language's entry point.
+    language: str
+    target: Target
+    setup: Setup
+    settings: ProbeSettings
+    conditions: Conditions
+    patch: Path | None = None
+
+    @property
+    def title(self) -> str:
+        target = self.target
+        return f"{shown(target.file)}::{target.name}" if target.file else f"{target.module}:{target.name}"
+
+
+def _begin(task: Task, monitor: Monitor) -> Examination:
+    settings = task.settings
+    subject = FunctionSubject(task.title, stats={"complete": False})
+    subject.scope = {"language": task.language, "sandbox": task.setup.sandbox.level, "seed": settings.seed}
+    subject.scope |= {"budget": settings.budget, "calls": settings.calls, "call_timeout": settings.call_timeout}
+    language = plugins.load("languages", task.language)()
+    return Examination(Context(language, task.target, task.setup, settings, monitor), subject)
+
+
+def probe_function(task: Task, monitor: Monitor) -> FunctionSubject:
+    started = monotonic()
+    with _begin(task, monitor) as examination:
+        subject, reason = examination.subject, ""
+        try:
+            examination.load(task.conditions)
+            if examination.find():
+                _repair(examination, task.patch)
+            else:
+                reason = "there are no inputs"
+        except PolygraphError as error:
+            subject.notes.append(Note.of(error))
+            reason = "the probe was refused" if subject.verdict is Verdict.REFUSED else "the probe failed"
+        except Halt as halt:
+            reason = _note_halt(subject, halt)
+    subject.patches.sort(key=lambda patch: (not patch.approved, -len(patch.mends)))
+    if subject.status != "halted" and subject.patches and subject.patches[0].approved:
+        is_whole = len(subject.patches[0].mends) == len(subject.findings)
+        subject.status = "confirmed_and_repaired" if is_whole else subject.status
+    ran = {stage.name: stage for stage in subject.stages}
+    idle = {"refine": "there is a finding" if subject.findings else "there is no postcondition"}
+    idle["repair"] = "--repair-budget is 0" if subject.findings else "there is no finding"
+    subject.stages = [ran.get(name) or Stage(name, "not-run", reason or idle[name]) for name in _STAGES]
+    subject.stats["seconds"] = round(monotonic() - started, 3)
+    monitor.keep(subject)
+    return subject
+
+
+def _note_halt(subject: FunctionSubject, halt: Halt) -> str:
+    subject.stats["complete"] = False
+    if halt.args[0] == "interrupted":
+        subject.status = "halted"
+        subject.notes.append(
+            Note("interrupted", "The probe was halted. This is what it had.", verdict=Verdict.INCONCLUSIVE)
+        )
+        return "the probe was halted"
+    message = f"The worker ran out of {'memory' if halt.args[0] == 'memory' else 'time'} outside any call."
+    subject.notes.append(
+        Note("nothing-ran", message, remedy="Raise --max-memory or --budget.", verdict=Verdict.INCONCLUSIVE)
+    )
+    return "the probe was cut short"
+
+
+def _repair(examination: Examination, patch: Path | None) -> None:
+    if not (patch or (examination.subject.findings and examination.context.settings.repair_budget)):
+        return
+    from polygraph.functions.repair.mend import Mender
+
+    mender, late = Mender(examination), ""
+    with examination.stage("repair") as stage:
+        try:
+            mender.judge(patch) if patch else mender.mend()
+        except Halt as halt:
+            if halt.args[0] == "interrupted":
+                raise
+            late = ", until --repair-budget ran out"
+        finally:
+            stage.detail = f"tried {plural(mender.tried, 'candidate')}{late}"
+
+
+def rerun_function(task: Task, findings: list[CallFinding], monitor: Monitor) -> FunctionSubject:
+    """Run an earlier report's witnesses against today's code."""
+    from polygraph.functions.probe.again import run_again
+
+    with _begin(task, monitor) as examination:
+        try:
+            examination.load(task.conditions)
+            with examination.stage("confirm") as stage:
+                stage.detail = "only the report's witnesses were run"
+                for finding in findings:
+                    run_again(examination, finding)
+            examination.subject.stats |= {"complete": True, "witnesses": len(findings)}
+        except PolygraphError as error:
+            examination.subject.notes.append(Note.of(error))
+        except Halt as halt:
+            _note_halt(examination.subject, halt)
+        return examination.subject
