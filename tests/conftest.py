@@ -15,6 +15,7 @@ def isolated(tmp_path, monkeypatch):
     (settings := tmp_path / ".settings.toml").touch()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("POLYGRAPH_CONFIG", str(settings))
+    monkeypatch.setenv("POLYGRAPH_DIR", str(tmp_path / ".polygraph"))
     for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "FORCE_COLOR", "NO_COLOR", "PYTHONPATH"):
         monkeypatch.delenv(name, raising=False)
 

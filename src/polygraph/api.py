@@ -57,4 +57,4 @@ def probe(
 
 
 def _texts(given: Sequence[_Path]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(map(os.fspath, given))
+    return (given,) if isinstance(given, str) else tuple(os.fspath(each) for each in given)

@@ -149,7 +149,7 @@ def test_a_machine_in_a_package_can_import_relatively_and_leaves_no_files(write)
     before = set(Path().rglob("*"))
     report = polygraph_json("check", name, env={"PYTHONDONTWRITEBYTECODE": ""})
     assert report["subjects"][0]["stats"]["transitions"] == 3
-    assert set(Path().rglob("*")) == before
+    assert {path for path in Path().rglob("*") if ".polygraph" not in path.parts} == before
 
 
 def test_a_users_text_cannot_drive_the_terminal(write):

@@ -85,7 +85,7 @@ def _run(command: Command, *, as_json: bool, output: str | None, pin: str | None
         if pin:
             from polygraph.render.pin import write_pin
 
-            report.notes.append(write_pin(report, Path(pin)))
+            report.notes += write_pin(report, Path(pin))
         if output:
             write_text(Path(output), _text(report, as_json or output.lower().endswith(".json")))
     except Refusal as refusal:

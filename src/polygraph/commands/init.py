@@ -25,7 +25,7 @@ def init(monitor: Monitor, *, yes: Annotated[bool, Help("Ask nothing, and take e
     import shlex
 
     from polygraph.commands.survey import survey
-    from polygraph.core.settings import SETTINGS_FORMAT, load_settings
+    from polygraph.core.settings import DEFAULT_BUDGET, SETTINGS_FORMAT, load_settings
 
     root = project_root(Path.cwd())
     # The user's own settings are the defaults, so that the new file changes nothing unasked.
@@ -44,7 +44,7 @@ def init(monitor: Monitor, *, yes: Annotated[bool, Help("Ask nothing, and take e
         unwanted = [f"{glob.escape(folder)}/**" for folder in found["tests"] + found["borrowed"]]
         defaults = settings.probe
         answer["written"] = table = {
-            "budget": _seconds(ask, "Seconds to search each function?", defaults.budget, zero=False),
+            "budget": _seconds(ask, "Seconds to search each function?", defaults.budget or DEFAULT_BUDGET, zero=False),
             "repair_budget": _seconds(ask, "Seconds to look for a patch (0 for none)?", defaults.repair_budget),
             "exclude": _patterns(ask, list(dict.fromkeys(defaults.exclude + unwanted))),
         }

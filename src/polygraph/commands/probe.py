@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from polygraph.functions.languages.contract import Setup
     from polygraph.functions.run import Task
 
-_DEFAULT_BUDGET = 5.0
 Level = Annotated[
     Literal["bubblewrap", "landlock", "hook"] | None, Help("By default, the strongest that works on this machine.")
 ]
@@ -55,7 +54,7 @@ def probe(
     TypeScript. For example: polygraph probe examples/shop.py::split_bill
     """
     from polygraph.core.resources import cores
-    from polygraph.core.settings import load_settings, overridden
+    from polygraph.core.settings import DEFAULT_BUDGET, load_settings, overridden
     from polygraph.functions.languages.contract import Conditions
     from polygraph.functions.run import Task
     from polygraph.functions.targets import find_targets, split_target
@@ -73,7 +72,7 @@ def probe(
         max_memory=max_memory,
     )
     if bounds.budget is None and bounds.calls is None:
-        bounds = overridden(bounds, budget=_DEFAULT_BUDGET)
+        bounds = overridden(bounds, budget=DEFAULT_BUDGET)
     elif calls is not None and budget is None:
         bounds.budget = None
     if name is None and (pre or post or patch):

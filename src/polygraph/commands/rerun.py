@@ -1,17 +1,32 @@
 import json
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from polygraph.commands.check import Python, StepTimeout
+from polygraph.commands.probe import AllowNetwork, AllowSubprocess, AllowWrite, worker_setup
 from polygraph.commands.registry import Help, command
 from polygraph.core.errors import Refusal, suggest
-from polygraph.core.evidence import REPORT_FORMAT, Finding, Report
+from polygraph.core.evidence import REPORT_FORMAT, CallFinding, Finding, Report, Subject
 from polygraph.core.files import MAX_TEXT_BYTES, decode_text, read_text
 from polygraph.core.monitor import Monitor
 
-_REMEDY = "Give what `polygraph check --json` wrote."
+if TYPE_CHECKING:
+    from polygraph.core.settings import ProbeSettings
+    from polygraph.functions.languages.contract import Setup
+
+_REMEDY = "Give what `polygraph check --json` or `polygraph probe --json` wrote."
+
+
+@dataclass
+class _Saved:
+    """What running a subject's witnesses needs of it."""
+
+    name: str
+    scope: dict[str, Any]
+    findings: list[Any]
 
 
 @command()
@@ -21,48 +36,79 @@ def rerun(
     *,
     finding: Annotated[str | None, Help("Run only the finding with this id.", "ID")] = None,
     step_timeout: StepTimeout = None,
+    allow_network: AllowNetwork = False,
+    allow_write: AllowWrite = (),
+    allow_subprocess: AllowSubprocess = False,
     python: Python = None,
 ) -> Report:
     """Run the witnesses in a saved report against the code as it is now.
 
-    TARGET is what `check --json` wrote, or - for standard input. Run it from the folder where the check ran.
+    TARGET is what `check --json` or `probe --json` wrote, or - for standard input. Run it from the same folder.
     """
     from polygraph.core.settings import load_settings, overridden
-    from polygraph.execution.interpreter import environment_without_keys, find_interpreter
-    from polygraph.machines.check.rerun import rerun_findings
-    from polygraph.machines.check.session import Target
 
     text = decode_text(sys.stdin.buffer.read(MAX_TEXT_BYTES + 1), target) if target == "-" else read_text(Path(target))
-    report = Report("rerun")
-    witnesses = _witnesses(text, target)
-    for machine, constants, findings in witnesses:
-        if findings := [each for each in findings if finding in (None, each.id)]:
-            path, _, name = machine.rpartition("::")
-            if not os.path.isfile(file := Path(path)):
-                message = f"The report is about {machine}, and that file is not here."
-                raise Refusal("missing-file", message, "Run this from the folder where the check ran.", target)
-            settings = load_settings(file)
-            interpreter = find_interpreter(file, python or settings.python)
-            subject = Target(file, name, constants, interpreter, environment_without_keys(settings.secret_names), False)
-            bounds = overridden(settings.check, step_timeout=step_timeout)
-            report.subjects.append(rerun_findings(subject, findings, bounds, monitor))
+    report, subjects = Report("rerun"), _subjects(text, target)
+    for saved in subjects:
+        if not (findings := [each for each in saved.findings if finding in (None, each.id)]):
+            continue
+        path, marked, name = saved.name.rpartition("::")
+        is_function = isinstance(findings[0], CallFinding)
+        if (marked or not is_function) and not os.path.isfile(path):
+            message = f"The report is about {saved.name}, and that file is not here."
+            raise Refusal("missing-file", message, "Run this from the folder where the report was made.", target)
+        settings = load_settings(Path(path))
+        if is_function:
+            bounds = overridden(settings.probe, call_timeout=step_timeout or saved.scope.get("call_timeout"))
+            setup = worker_setup(settings, bounds, python, None, allow_network, allow_write, allow_subprocess)
+            report.subjects.append(_function(saved, findings, bounds, setup, monitor))
+        else:
+            from polygraph.execution.interpreter import environment_without_keys, find_interpreter
+            from polygraph.machines.check.rerun import rerun_findings
+            from polygraph.machines.check.session import Target
+
+            interpreter = find_interpreter(Path(path), python or settings.python)
+            environment = environment_without_keys(settings.secret_names)
+            machine = Target(Path(path), name, saved.scope.get("set", {}), interpreter, environment, False)
+            limits = overridden(settings.check, step_timeout=step_timeout)
+            report.subjects.append(rerun_findings(machine, findings, limits, monitor))
     if not report.subjects:
         message = f"The report has no finding {finding}." if finding else "The report has no findings to run."
-        ids = [each.id for *_, findings in witnesses for each in findings]
+        ids = [each.id for saved in subjects for each in saved.findings]
         raise Refusal("bad-report", message, suggest(finding or "", ids) or _REMEDY, target)
     return report
 
 
-def _witnesses(text: str, file: str) -> list[tuple[str, dict[str, str], list[Finding]]]:
+def _function(
+    saved: _Saved, findings: list[CallFinding], bounds: "ProbeSettings", setup: "Setup", monitor: Monitor
+) -> Subject:
+    from polygraph.functions.languages.contract import Conditions
+    from polygraph.functions.run import Task, rerun_function
+    from polygraph.functions.targets import find_targets, split_target
+
+    ((language, target), *_), _ = find_targets(*split_target(saved.name), [])
+    conditions = Conditions(tuple(saved.scope.get("pre", ())), tuple(saved.scope.get("post", ())))
+    return rerun_function(Task(language, target, setup, bounds, conditions), findings, monitor)
+
+
+def _subjects(text: str, file: str) -> list[_Saved]:
     import msgspec
 
     try:
-        saved = json.loads(text)
-        if saved["format"] > REPORT_FORMAT:
-            message = f"The report is in format {saved['format']}, which is newer than this Polygraph."
+        report = json.loads(text)
+        if report["format"] > REPORT_FORMAT:
+            message = f"The report is in format {report['format']}, which is newer than this Polygraph."
             raise Refusal("newer-format", message, "Upgrade Polygraph.", file)
-        rows = [(s["name"], s.get("scope", {}).get("set", {}), s["findings"]) for s in saved["subjects"]]
-        return msgspec.convert(rows, list[tuple[str, dict[str, str], list[Finding]]])
+        found = []
+        for subject in report["subjects"]:
+            scope = subject.get("scope", {})
+            name, *_ = msgspec.convert(
+                (subject["name"], scope.get("set", {}), scope.get("pre", []), scope.get("post", [])),
+                tuple[str, dict[str, str], list[str], list[str]],
+            )
+            kind: Any = list[CallFinding] if "patches" in subject else list[Finding]
+            found.append(_Saved(name, scope, msgspec.convert(subject["findings"], kind)))
+        return found
     except json.JSONDecodeError as error:
         raise Refusal("bad-report", f"The file is not JSON: {error.msg}.", _REMEDY, file, error.lineno) from None
     except (KeyError, TypeError, AttributeError, ValueError, RecursionError, msgspec.ValidationError) as error:

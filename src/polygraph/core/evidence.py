@@ -178,6 +178,10 @@ class FunctionSubject(Subject):
     patches: list[Patch] = field(default_factory=list)
 
 
+def _timed_only(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: value for name, value in fields if value is not None or name != "seconds"}
+
+
 @dataclass
 class Report:
     command: str
@@ -203,7 +207,9 @@ class Report:
             "format": REPORT_FORMAT,
             "command": self.command,
             "verdict": self.verdict,
-            "subjects": [{"name": s.name, "verdict": s.verdict, **asdict(s)} for s in self.subjects],
+            "subjects": [
+                {"name": s.name, "verdict": s.verdict, **asdict(s, dict_factory=_timed_only)} for s in self.subjects
+            ],
             "notes": [asdict(note) for note in self.notes],
             **(self.answer or {}),
         }

@@ -51,5 +51,9 @@ def project_root(start: Path) -> Path:
     """The nearest folder at or above `start` that marks a project, else the folder of `start` itself."""
     start = Path(os.path.abspath(start))
     folder = start if os.path.isdir(start) else start.parent
-    marks = ("polygraph.toml", "pyproject.toml", ".git")
-    return next((f for f in (folder, *folder.parents) if any(os.path.exists(f / mark) for mark in marks)), folder)
+    # A monorepo has a package.json in every package, so that counts only where nothing else does.
+    for marks in (("polygraph.toml", "pyproject.toml", ".git"), ("package.json", "setup.py")):
+        for each in (folder, *folder.parents):
+            if any(os.path.exists(each / mark) for mark in marks):
+                return each
+    return folder

@@ -14,6 +14,7 @@ from polygraph.core.files import project_root, read_text, shown
 from polygraph.core.resources import parse_size
 
 SETTINGS_FORMAT = 1
+DEFAULT_BUDGET = 5.0
 _USER_ONLY = ("trusted_projects", "models", "budget")
 _TRUSTED_ONLY = ("python", "language_servers")
 
@@ -35,7 +36,7 @@ class CheckSettings(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class ProbeSettings(msgspec.Struct, forbid_unknown_fields=True):
-    #: With neither this nor `calls`, five seconds.
+    #: With neither this nor `calls`, DEFAULT_BUDGET.
     budget: Annotated[float, msgspec.Meta(gt=0, le=10**9)] | None = None
     repair_budget: Annotated[float, msgspec.Meta(ge=0, le=10**9)] = 20.0
     call_timeout: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 2.0

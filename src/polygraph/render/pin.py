@@ -1,4 +1,4 @@
-"""Findings as a pytest file. It needs the `polygraph` command, but not the package in the project's environment."""
+"""Findings as a test file. A machine's needs the `polygraph` command, though not in the project's environment."""
 
 import os
 import re
@@ -8,9 +8,11 @@ from polygraph.core.display import plural
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import REPORT_FORMAT, Finding, Note, Report, Subject
 from polygraph.core.files import shown, write_text
+from polygraph.render.pin_calls import node_file, pytest_file
 
-_MARK = '"""Written by `polygraph check --pin`.'
-_HEADER = f'''{_MARK} Each test fails until its finding is mended."""
+_MARK = re.compile(rb"Written by `polygraph \w+ --pin`")
+_SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts")
+_HEADER = f'''"""Written by `polygraph check --pin`. Each test fails until its finding is mended."""
 
 import json
 import os
@@ -54,20 +56,33 @@ def require_replaceable(path: Path) -> None:
     if (
         not path.is_file()
         or not os.access(path, os.R_OK)
-        or (path.stat().st_size and _MARK.encode() not in path.read_bytes()[:200])
+        or (path.stat().st_size and not _MARK.search(path.read_bytes()[:200]))
     ):
         raise Refusal(
             "unwritable-file", "--pin would replace a file that it did not write.", "Choose another path.", shown(path)
         )
 
 
-def write_pin(report: Report, path: Path) -> Note:
+def write_pin(report: Report, path: Path) -> list[Note]:
     """With no findings it writes nothing, so that an earlier pin stays as a regression test."""
-    tests = [_test(subject, finding, path) for subject in report.subjects for finding in subject.findings]
-    if not tests:
-        return Note("pin", f"There is no finding to pin, so {shown(path)} was not written.")
-    write_text(path, _HEADER + "".join(tests))
-    return Note("pin", f"Wrote {plural(len(tests), 'test')} to {shown(path)}.")
+    if not any(subject.findings for subject in report.subjects):
+        return [Note("pin", f"There is no finding to pin, so {shown(path)} was not written.")]
+    if not report.functions:
+        tests = [_test(subject, finding, path) for subject in report.subjects for finding in subject.findings]
+        return [_write(path, _HEADER + "".join(tests), len(tests))]
+    notes = []
+    for language, suffixes, text_of in (("python", (".py",), pytest_file), ("javascript", _SCRIPTS, node_file)):
+        own = [f for subject in report.functions if subject.scope.get("language") == language for f in subject.findings]
+        if own:  # the other language's tests go beside the file that was named
+            file = path if path.suffix in suffixes else path.with_suffix(".py" if language == "python" else ".mjs")
+            require_replaceable(file)
+            notes.append(_write(file, text_of(own, file), len(own)))
+    return notes
+
+
+def _write(path: Path, text: str, count: int) -> Note:
+    write_text(path, text)
+    return Note("pin", f"Wrote {plural(count, 'test')} to {shown(path)}.")
 
 
 def _test(subject: Subject, finding: Finding, pin: Path) -> str:

@@ -52,7 +52,8 @@ def patch_lines(patch: Patch) -> Iterator[Line]:
 def summary(subject: FunctionSubject) -> str:
     stats = subject.stats
     guessed = ", types inferred" * bool(subject.scope["inferred"])
-    return f"{plural(stats['returned'], 'call')} returned, {stats['branches_reached']} of {stats['branches']} branches{guessed}"
+    branches = f"{stats['branches_reached']} of {stats['branches']} branches"
+    return f"{plural(stats['returned'], 'call')} returned, {branches}{guessed}"
 
 
 def scope_rows(subject: FunctionSubject) -> Iterator[tuple[str, str]]:

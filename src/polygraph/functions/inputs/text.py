@@ -8,14 +8,15 @@ from typing import Any
 from polygraph.functions.inputs.patterns import sample
 from polygraph.functions.inputs.shape import MISFIT, Dice, Shape
 
-_EDGES = ("", "a", " ", "0", "ab", "1", "A", "a b", "-1", "abc", "\n", "1.5", ".", "-", "é", "²", "a,b", " a ", "aa")
-_EDGES += ("ß", "😀", "İ", "\0", "a\n", "10", "/", "a=b", "1:2", "a.b", "a@b.c", "٣", "{}", "%", "\\", "a  b", "2020-01-31")  # fmt: skip
+_EDGES = ["", "a", " ", "0", "ab", "1", "A", "a b", "-1", "abc", "\n", "1.5", ".", "-", "é", "²", "a,b", " a ", "aa"]
+_EDGES += ["ß", "😀", "İ", "\0", "a\n", "10", "/", "a=b", "1:2", "a.b", "a@b.c", "٣", "{}", "%", "\\", "a  b"]
+_EDGES += ["2020-01-31"]
 _PLAIN = "aabbcxyzeABZ0011259  "
 _MARKS = " ,.-_:/=;@#+*?&%$!|\\'\"()[]{}<>^~\n\t\r\0"
 #: Each defeats some assumption: that case keeps length, that a digit is a number, that a character is one unit.
 _SURPRISES = "éßİıǅﬁÅ\u0301²½٣①Ⅷ\u00a0\u2028\u200b中😀\x7f\x80\x1c"
 _DIGITS = "²³٣①"
-_NUMERALS = ("0", "1", "-1", "00", "01", "2", "9", "10", "12", "13", "24", "31", "59", "60", "99", "100", "256", "1.5", "")  # fmt: skip
+_NUMERALS = (*map(str, (0, 1, -1, 2, 9, 10, 12, 13, 24, 31, 59, 60, 99, 100, 256, 1.5)), "00", "01", "")
 _WORDS = ("a", "b", "ab", "foo", "Bar", "the", "x1", "0", "1", "42", "API", "it's", "")
 _JOINERS = (" ", " ", " ", "", ",", "-", ".", "/", ":", "_", "=", "\n", ", ")
 _TOKEN = re.compile(r"\d+|[^\W\d]+|.", re.S)
@@ -32,7 +33,7 @@ class Text(Shape):
         self.like: list[str] = [*limits.get("like", ()), *filter(None, [self.pattern])]
 
     def read(self, value: Any) -> str:
-        return value if self.kind == "str" else bytes.fromhex(value["hex"]).decode("latin-1")  # type: ignore[no-any-return]
+        return value if self.kind == "str" else bytes.fromhex(value["hex"]).decode("latin-1")
 
     def write(self, text: str) -> Any:
         if not self.shortest <= len(text) <= min(self.longest, _LONGEST):

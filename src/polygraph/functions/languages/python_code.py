@@ -56,7 +56,8 @@ class Writer:
             self.imports |= {"from collections import deque"} if tag == "deque" else set()
             if tag == "set" and value["items"]:
                 return "{" + self._items(value["items"]) + "}"
-            return f"{tag.removesuffix('ator')}({self.value(value['items']) if value['items'] or tag == 'iterator' else ''})"
+            items = self.value(value["items"])
+            return f"iter({items})" if tag == "iterator" else f"{tag}({items * bool(value['items'])})"
         return self._tagged(tag, value)
 
     def _tagged(self, tag: str, value: dict[str, Any]) -> str:

@@ -17,9 +17,9 @@ from polygraph.functions.probe.outcome import Excuse, Failure
 HUGE = Excuse("merely-huge", "it needs a huge value, and no stated bound admits one")
 GUESS = Excuse("", "the guess at a type may be wrong")
 _OUT_OF_ROOM = re.compile(
-    r"^(OverflowError|MemoryError|Overflow|InvalidOperation: .*InvalidOperation)|year -?\d+ is out of range|Exceeds the limit"
+    r"^(OverflowError|MemoryError|Overflow|InvalidOperation: .*InvalidOperation)|year -?\d+ is out of range"
     r"|too (large|big)|chr\(\) arg|Invalid (string|array|typed array) length|Invalid time value|SIG(KILL|ABRT|TRAP)"
-    r"|allocation failed|Invalid code point|DivisionImpossible|out of range for platform"
+    r"|Exceeds the limit|allocation failed|Invalid code point|DivisionImpossible|out of range for platform"
 )
 _ABOUT_NOTHING = re.compile(r"NoneType|\b(null|undefined)\b")
 
@@ -147,9 +147,10 @@ def may_be_a_wrong_guess(ground: Ground, arguments: Arguments, failure: Failure)
     if not kinds or failure.kind == "determinism":
         return False
     tags = {kind[-1] for kind in kinds}
-    if failure.exception in ("TypeError", "AttributeError"):
-        if not _ABOUT_NOTHING.search(failure.message) or tags & {"NoneType", "undefined", "record", "function", "dict"}:
-            return True
+    may_hold_nothing = tags & {"NoneType", "undefined", "record", "function", "dict"}
+    made_nothing = _ABOUT_NOTHING.search(failure.message) and not may_hold_nothing
+    if failure.exception in ("TypeError", "AttributeError") and not made_nothing:
+        return True
     has_mapping = any(isinstance(part.shape, Mapping) for part in parts_of(ground.shape, arguments))
     if (failure.exception == "KeyError" and has_mapping) or ("unpack" in failure.message and tags & {"list", "tuple"}):
         return True

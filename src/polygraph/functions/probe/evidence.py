@@ -8,7 +8,7 @@ from polygraph.core.evidence import Location, Note, Verdict
 from polygraph.functions.probe.runner import Context, Manner, Runner
 from polygraph.functions.probe.search import Search
 from polygraph.functions.spec.specification import Specification
-from polygraph.functions.spec.strength import weakness
+from polygraph.functions.spec.strength import one_case, weakness
 
 _FEWEST_RETURNS, _LEAST_COVERAGE, _MOST_LINES = 30, 0.6, 8
 
@@ -60,7 +60,8 @@ class Notes:
                 if proof.certificate.sound
                 else "not in a fresh worker"
             )
-            message = f"{self._call(proof.arguments)} failed in the search ({proof.failure.message.rstrip('.')}), but {count}."
+            how = proof.failure.message.rstrip(".")
+            message = f"{self._call(proof.arguments)} failed in the search ({how}), but {count}."
             remedy = "It may depend on chance, or on state that earlier calls left behind."
             yield Note("unconfirmed", message, self._here, remedy, Verdict.INCONCLUSIVE)
         for excuse, call in search.triage.excused.items():
@@ -83,7 +84,8 @@ class Notes:
                 Verdict.INCONCLUSIVE,
             )
         elif not stats["admissible"]:
-            message = f"None of {plural(stats['calls'], 'input')} met the preconditions, so the function never ran. Unmet: {unmet}."
+            message = f"None of {plural(stats['calls'], 'input')} met the preconditions, so the function never ran."
+            message += f" Unmet: {unmet}."
             remedy = "Check that the preconditions can hold together, and that they fit the types."
             yield Note("nothing-admitted", message, self._here, remedy, Verdict.INCONCLUSIVE)
         elif stats["returned"] < (1 if search.is_exhaustive or search.is_dry else _FEWEST_RETURNS):
@@ -135,17 +137,12 @@ class Notes:
         if weak is None:
             return
         right, wrong = (language.show(spec.function, each)[:200] for each in (weak.right, weak.wrong))
-        message = f"The postconditions pass wrong results: {self._call(weak.arguments)} is {right}, but {wrong} would pass too."
+        call = self._call(weak.arguments)
+        message = f"The postconditions pass wrong results: {call} is {right}, but {wrong} would pass too."
         if weak.stronger:
-            remedy = f"`{weak.stronger}` held on {plural(len(plain), 'call')}, and rejects that. If it is what you mean, add it."
+            remedy = f"`{weak.stronger}` held on {plural(len(plain), 'call')}, and rejects that. Add it if you mean it."
         else:
-            given = [
-                f"{name} == {language.show(spec.function, value)}"
-                for name, value in weak.arguments.items()
-                if name != "self"
-            ]
-            stronger = f"not ({' and '.join(given) or 'True'}) or result == {right}"
-            if is_javascript:
-                stronger = f"JSON.stringify([{', '.join(weak.arguments)}]) !== JSON.stringify([{', '.join(language.show(spec.function, v) for v in weak.arguments.values())}]) || JSON.stringify(result) === JSON.stringify({right})"
+            given = {name: language.show(spec.function, v) for name, v in weak.arguments.items() if name != "self"}
+            stronger = one_case(given, right, javascript=is_javascript)
             remedy = f"Relate `result` to the arguments, or at least fix one case: `{stronger}`."
         yield Note("weak-postcondition", message, remedy=remedy)

@@ -42,7 +42,7 @@ class Examination(ExitStack):
         self._started = monotonic()
         self._pair: Pair | None = None
         self._seed_proof: Proof | None = None
-        self._seconds = {"confirm": 0.0, "hash seeds": 0.0}
+        self._seed_seconds = 0.0
         self._reported: set[int] = set()
 
     @contextmanager
@@ -56,12 +56,12 @@ class Examination(ExitStack):
             stage.seconds = round(monotonic() - started, 3)
 
     @contextmanager
-    def _timed(self, name: str) -> Iterator[None]:
+    def _timing_seeds(self) -> Iterator[None]:
         started = monotonic()
         try:
             yield
         finally:
-            self._seconds[name] += monotonic() - started
+            self._seed_seconds += monotonic() - started
 
     def show(self, activity: str) -> None:
         calls = self.search.ground.calls if hasattr(self, "search") else 0
@@ -101,7 +101,7 @@ class Examination(ExitStack):
         context, spec, settings = self.context, self.spec, self.context.settings
         prove = partial(certify, context, spec, Oracles(spec))
         try:
-            self.search = Search(self.runner, spec, settings.seed, lambda *case: self._timed("confirm")(prove)(*case))
+            self.search = Search(self.runner, spec, settings.seed, prove)
         except Empty as error:
             message = f"The preconditions and types admit nothing, so the function never ran. For {error}."
             remedy = "Check that the preconditions can hold together."
@@ -130,9 +130,10 @@ class Examination(ExitStack):
 
     def _close_search(self, stage: Stage) -> None:
         self.subject.stats |= evidence.figures(self.search)
-        stage.seconds = round((stage.seconds or 0) - sum(self._seconds.values()), 3)
+        spent = {"confirm": self.search.triage.proving_seconds, "hash seeds": self._seed_seconds}
+        stage.seconds = round((stage.seconds or 0) - sum(spent.values()), 3)
         for name, reason in (("confirm", "nothing failed"), ("hash seeds", "they do not matter here")):
-            seconds = round(self._seconds[name], 3)
+            seconds = round(spent[name], 3)
             self.subject.stages.append(Stage(name, "ran", "", seconds) if seconds else Stage(name, "not-run", reason))
         if self._pair:
             self._pair.close()
@@ -154,7 +155,7 @@ class Examination(ExitStack):
             or not (sample := self.search.passing(_SEED_SAMPLE))
         ):
             return
-        with self._timed("hash seeds"):
+        with self._timing_seeds():
             self._pair = self._pair or self.enter_context(Pair(self.context, self.spec, {}))
             self._seed_proof = seed_dependence(self.context, self.spec, self._pair, self.search.ground.shape, sample)
         if self._seed_proof:

@@ -25,7 +25,8 @@ _RETURNS_NON_FINITE = re.compile(
     re.I,
 )
 _MEANT_TO_VARY = re.compile(
-    r"\b(next|unique|fresh|counter|generate|allocate|register|increment|sequence number|uuid|random\w*|shuffle\w*|rng|jitter\w*|nonce)\b"
+    r"\b(next|unique|fresh|counter|generate|allocate|register|increment|sequence number|uuid"
+    r"|random\w*|shuffle\w*|rng|jitter\w*|nonce)\b"
 )
 
 

@@ -150,8 +150,9 @@ class Search:
                 self._absorb(runner.finish())
                 took = monotonic() - started
                 size = min(size * 2, _LARGEST_BATCH) if calls or took < _BATCH_SECONDS else max(size // 2, 1)
-                runner.deadline = deadline + _OVERTIME
+                runner.deadline, proving = deadline + _OVERTIME, self.triage.proving_seconds
                 self.triage.examine_waiting()
+                deadline += self.triage.proving_seconds - proving
                 runner.deadline = deadline
                 if should_stop():
                     break

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from time import monotonic
 from typing import Any
 
 from polygraph.execution.watchdog import Halt
@@ -37,7 +38,9 @@ class Triage:
     def __init__(
         self, runner: Runner, ground: Ground, oracles: Oracles, prove: Callable[[Arguments, Failure], Proof]
     ) -> None:
-        self._runner, self._ground, self._oracles, self._prove = runner, ground, oracles, prove
+        self._runner, self._ground, self._oracles, self._certify = runner, ground, oracles, prove
+        #: Spent in other workers, and so not part of the search's budget.
+        self.proving_seconds = 0.0
         self.manner = Manner(FIRST_STEPS, _FIRST_SECONDS, detail=oracles.need_results)
         self.proofs: dict[Key, Proof] = {}
         #: Failures that did not happen again in a fresh worker.
@@ -48,6 +51,13 @@ class Triage:
         self.is_known: Callable[[Call, Failure], bool] = lambda call, failure: False
         self._files: dict[Key, _File] = {}
         self._long_runs = 0
+
+    def _prove(self, arguments: Arguments, failure: Failure) -> Proof:
+        started = monotonic()
+        try:
+            return self._certify(arguments, failure)
+        finally:
+            self.proving_seconds += monotonic() - started
 
     def receive(self, call: Call) -> None:
         ruling = self._oracles.rule(call)

@@ -29,7 +29,7 @@ def digest(text: str) -> str:
 
 
 def unified(documents: Documents, sources: dict[str, str]) -> str:
-    lines = []
+    lines: list[str] = []
     for file, text in sources.items():
         name = shown(file).lstrip("/")
         lines += difflib.unified_diff(_lines(documents[file].text), _lines(text), f"a/{name}", f"b/{name}")

@@ -23,8 +23,8 @@ def _defaults(node: Node, style: Style) -> Iterator[tuple[Node, str]]:
         if literal(indexed[1]) == 0:
             yield node, f"{operand(indexed[0])}[:1]"
     elif not style.is_python and (indexed or field or (called and syntax.last_name(called[0]) in ("get", "match"))):
-        if not (node.parent and syntax.call(node.parent) and node.parent.child_by_field_name("function") == node):
-            yield from ((node, f"({written} ?? {zero})") for zero in zeros)
+        is_callee = node.parent is not None and node.parent.child_by_field_name("function") == node
+        yield from ((node, f"({written} ?? {zero})") for zero in zeros if not is_callee)
     if called:
         name, arguments = syntax.last_name(called[0]), called[1]
         inner = ", ".join(
@@ -70,7 +70,7 @@ def _fallbacks(situation: Situation) -> Iterator[Candidate]:
         style = situation.style(piece.document)
         is_near = piece.is_fault or kind == "nan"
         yield from (
-            Candidate(piece.document, swap(n, new), "a clamp", 2.6 if is_near else 4) for n, new in _clamps(node, style)
+            Candidate(piece.document, swap(n, new), "a clamp", 2.9 if is_near else 4) for n, new in _clamps(node, style)
         )
         if is_near or not style.is_python or syntax.call(node):
             yield from (

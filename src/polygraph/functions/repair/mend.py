@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from time import monotonic
 
@@ -93,7 +94,8 @@ class Mender:
                 self._combine(validator, best)
 
     def _survivors(self, validator: Validator, id: str, until: float) -> list[tuple[Candidate, Trial]]:
-        kind, found, dead = self._examination.proofs[id].failure.kind, [], {""}
+        kind, dead = self._examination.proofs[id].failure.kind, {""}
+        found: list[tuple[Candidate, Trial]] = []
         for candidate in candidates(self._examination, id):
             if monotonic() > until or len(found) >= _MOST_SURVIVORS:
                 break
@@ -108,10 +110,10 @@ class Mender:
                 found.append((candidate, trial))
             elif candidate.description == "a refusal":
                 dead.add(candidate.family)
-        return sorted(found, key=lambda pair: pair[0].cost + pair[1].changed_share - len(pair[1].mends))
+        return sorted(found, key=lambda pair: pair[0].cost + 4 * pair[1].changed_share - len(pair[1].mends))
 
     def _patches_for(self, validator: Validator, id: str, seconds: float) -> Iterator[tuple[Candidate, Patch]]:
-        started, approved, rejected = monotonic(), list[str](), []
+        started, approved, rejected = monotonic(), list[str](), list[Patch]()
         for candidate, trial in self._survivors(validator, id, started + seconds * _SCREENING_SHARE):
             if len(approved) >= _MOST_APPROVED or len(rejected) >= _MOST_FINISHED or monotonic() > started + seconds:
                 break
@@ -135,7 +137,7 @@ class Mender:
         sources = {}
         for document in {str(each.document.path): each.document for each in best}.values():
             edits = sorted({edit for each in best if each.document is document for edit in each.edits})
-            if any(first[1] > second[0] for first, second in zip(edits, edits[1:], strict=False)):
+            if any(first[1] > second[0] for first, second in pairwise(edits)):
                 return
             sources[str(document.path)] = Candidate(document, tuple(edits), "").text
         with suppress(Refusal):

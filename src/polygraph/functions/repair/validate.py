@@ -88,15 +88,18 @@ class Validator(ExitStack):
         others = (proof for id, proof in self._examination.proofs.items() if id not in trial.mends)
         return any(mark(proof.failure, {}) == mark(failure, trial.sources) for proof in others)
 
+    def _depending_on_seed(self, trial: Trial, inputs: list[Arguments]) -> list[Arguments]:
+        if not inputs:
+            return []
+        if self._pair is None:
+            self._pair = self.enter_context(Pair(self._context, self._spec, trial.sources))
+        else:
+            self._pair.load(self._spec, trial.sources)
+        return self._pair.differing(inputs)
+
     def _still_fails(self, trial: Trial, proof: Proof, inputs: list[Arguments]) -> Call | None:
-        if proof.seeds:
-            self._pair = (
-                self._pair.load(self._spec, trial.sources)
-                if self._pair
-                else self.enter_context(Pair(self._context, self._spec, trial.sources))
-            )
-            for arguments in self._pair.differing(inputs):
-                return Call(arguments, "f", failure=Failure("determinism", "It still depends on the hash seed."))
+        for arguments in self._depending_on_seed(trial, inputs if proof.seeds else []):
+            return Call(arguments, "f", failure=Failure("determinism", "It still depends on the hash seed."))
         for call in self._runner.calls(inputs, self._manner):
             failure = self._oracles.failure(call)
             is_witness = call.arguments is proof.arguments
@@ -170,7 +173,7 @@ class Validator(ExitStack):
         if firm and not trial.faults and not self._edits_the_cause(trial):
             old, new = self._outcome(firm[0].before), self._outcome(firm[0].after)
             trial.faults.append(
-                f"It is no edit to the cause, yet it changes {self._show(firm[0].before.arguments)} from {old} to {new}."
+                f"It leaves the cause alone, yet changes {self._show(firm[0].before.arguments)} from {old} to {new}."
             )
         return not trial.faults
 
@@ -244,12 +247,11 @@ class Validator(ExitStack):
         if monotonic() > self._deadline:
             raise Halt("timeout")
         passing = search.passing(_SAMPLE // 2)
-        if getattr(context.language, "has_hash_seeds", False) and not any(
-            p.seeds for id, p in proofs.items() if id not in trial.mends
-        ):
-            if call := self._still_fails(trial, Proof({}, Failure("determinism", ""), seeds=[0]), passing):
-                trial.faults.append(f"The result of {self._show(call.arguments)} is not the same every time.")
-                return
+        is_known = any(proof.seeds for id, proof in proofs.items() if id not in trial.mends)
+        sample = passing if getattr(context.language, "has_hash_seeds", False) and not is_known else []
+        for arguments in self._depending_on_seed(trial, sample)[:1]:
+            trial.faults.append(f"The result of {self._show(arguments)} depends on the hash seed.")
+            return
         fresh = [*passing, *(entry.arguments for entry in search.ground.entries if entry.status == "x")]
         if self._compare(trial, self._original(fresh)):
             trial.merits += [f"It survives a fresh search of {plural(search.ground.calls, 'call')}.", self._kept(trial)]
@@ -295,7 +297,7 @@ class Validator(ExitStack):
         if not passed and not (broken and after.outcomes):
             files = ", ".join(map(shown, self._test_files[:3]))
             trial.faults.append(
-                f"The project's tests ({files}) could not vouch for it: {after.problem or 'none passes, with or without it'}."
+                f"The project's tests ({files}) could not vouch for it: {after.problem or 'none of them passes'}."
             )
         elif broken:
             trial.faults.append(f"It fails {plural(len(broken), 'test')} of the project's: {', '.join(broken[:3])}.")

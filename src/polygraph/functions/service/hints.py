@@ -48,10 +48,11 @@ class Hints:
 
     def evaluate(self, text: str, module: str) -> Any:
         own = vars(sys.modules[module]) if module in sys.modules else {}
-        for namespace in (lambda: dict(own), lambda: self._as_a_checker_sees(module, own)):
+        for is_second_try in (False, True):
+            namespace = self._as_a_checker_sees(module, own) if is_second_try else dict(own)
             with suppress(Exception):
                 tree = ast.fix_missing_locations(_Unions().visit(ast.parse(text.strip(), mode="eval")))
-                return eval(compile(tree, "<annotation>", "eval"), namespace(), {"__union__": typing.Union})
+                return eval(compile(tree, "<annotation>", "eval"), namespace, {"__union__": typing.Union})
         return Unresolved(text)
 
     def _as_a_checker_sees(self, module: str, own: dict[str, Any]) -> dict[str, Any]:

@@ -154,7 +154,7 @@ class Reflection:
 
     def _type(self, hint: Any, module: str) -> Type:
         if isinstance(hint, (str, typing.ForwardRef)):
-            text = getattr(hint, "__forward_arg__", hint)
+            text = str(getattr(hint, "__forward_arg__", hint))
             return self._once((module, text), text, lambda: self._type(self._resolved(hint, module), module))
         if hint is inspect.Parameter.empty:
             return {"type": "unknown"}
@@ -273,7 +273,8 @@ class Reflection:
         name, project = cls.__qualname__, self._subject.project
         unbuildable = {"type": "unbuildable", "name": name}
         if inspect.isabstract(cls) or getattr(cls, "_is_protocol", False):
-            heirs = [self._type(heir, heir.__module__) for heir in type.__subclasses__(cls) if project.owns_class(heir)]
+            subclasses: list[type] = type.__subclasses__(cls)
+            heirs = [self._type(heir, heir.__module__) for heir in subclasses if project.owns_class(heir)]
             return {"type": "union", "of": heirs} if heirs else unbuildable
         is_own = project.owns_class(cls)
         if len(self.makers) >= _MOST_CLASSES or name in self.classes or "<locals>" in name:

@@ -109,11 +109,13 @@ class Subject:
         except BaseException as error:
             if isinstance(error, Halt) and error.args[0] != "timeout":
                 raise
-            at, line = (self.project.frames(error.__traceback__) or [(file or module or "", None)])[-1]
+            at, line = (self.project.frames(error.__traceback__) or [(file or module or "", 0)])[-1]
             if blocked := guard.blocked or (isinstance(error, OSError) and guard.explain(error)):
                 message = f"Importing the file was stopped by the sandbox: {blocked[0]}."
-                raise Refusal("import-error", message, f"To allow that, pass {blocked[1]}.", shown(at), line) from None
-            raise importing.import_refusal(error, at, line) from None
+                raise Refusal(
+                    "import-error", message, f"To allow that, pass {blocked[1]}.", shown(at), line or None
+                ) from None
+            raise importing.import_refusal(error, at, line or None) from None
 
     def _resolve(self, name: str) -> Any:
         holder: Any = None

@@ -94,7 +94,7 @@ class _Narrower:
             self.apply(links[0][0], scope)
             self.apply(links[0][2], scope)
         elif links and {sign for _, sign, _ in links} in ({"<"}, {"<="}, {"<", "<="}):
-            for at, (left, sign, right) in enumerate(links):  # in `0 <= a <= b`, zero bounds `b` too
+            for at, (left, sign, _) in enumerate(links):  # in `0 <= a <= b`, zero bounds `b` too
                 for later, (_, last, further) in enumerate(links[at:]):
                     self._compare(left, sign if not later else "<" if "<" in (sign, last) else "<=", further, scope)
         elif links:
@@ -123,9 +123,9 @@ class _Narrower:
         elif type(value) in (int, float) and sign in _MIRRORED:
             for each_sign in ("<=", ">=") if sign == "==" else (sign,):
                 self._bound(left, each_sign, value, scope)
-            if sign == "==" and value == 0 and (links := syntax.links(left)) and links[0][1] == "%":
-                if type(step := self._value(links[0][2])) is int and step > 0:
-                    self._set(links[0][0], scope, "multiple", step)
+            for dividend, operator, divisor in syntax.links(left) if (sign, value) == ("==", 0) else ():
+                if operator == "%" and type(step := self._value(divisor)) is int and step > 0:
+                    self._set(dividend, scope, "multiple", step)
 
     def _bound(self, node: Node, sign: str, value: float, scope: Scope) -> None:
         called, field = syntax.call(node), syntax.member(node)
@@ -174,8 +174,7 @@ class _Narrower:
             variable, *_, source = syntax.parts(clause)
             self.apply(body, scope | self._elements(variable, source, scope))
         elif field and name == "every" and subject.type == "arrow_function" and parameter_nodes(subject):
-            if (test := subject.child_by_field_name("body")) is not None:
-                self.apply(test, scope | self._elements(parameter_nodes(subject)[0], field[0], scope))
+            self.apply(syntax.parts(subject)[-1], scope | self._elements(parameter_nodes(subject)[0], field[0], scope))
 
     def _elements(self, variable: Node, source: Node, scope: Scope) -> Scope:
         called = syntax.call(source)

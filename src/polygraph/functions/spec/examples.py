@@ -42,7 +42,7 @@ def project_calls(index: Index, file: str, name: str) -> list[Node]:
 
 
 def literal_arguments(call: Node, parameters: list[Parameter]) -> list[dict[str, Any]]:
-    """The arguments that are written out, or named after something that is; once for each row of a parametrised test."""
+    """The arguments that are literals, or names for them; once for each row of a parametrised test."""
     scopes = [each for each in syntax.ancestors(call) if each.type in syntax.FUNCTIONS or each.parent is None]
     known: dict[str, Any] = {}
     for scope in reversed(scopes):

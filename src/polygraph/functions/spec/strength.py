@@ -23,7 +23,8 @@ _TEMPLATES: tuple[tuple[str, str, Callable[[Any, Any], Any]], ...] = (
     ("result in {p}", "{p}.includes(result)", lambda p, r: r in p),
     ("len(result) == len({p})", "result.length === {p}.length", lambda p, r: len(r) == len(p)),
     ("all(x in {p} for x in result)", "[...result].every((x) => {p}.includes(x))", lambda p, r: all(x in p for x in r)),
-    ("min({p}) <= result <= max({p})", "Math.min(...{p}) <= result && result <= Math.max(...{p})", lambda p, r: min(p) <= r <= max(p)),
+    ("min({p}) <= result <= max({p})", "Math.min(...{p}) <= result && result <= Math.max(...{p})",
+     lambda p, r: min(p) <= r <= max(p)),
     ("len(result) <= len({p})", "result.length <= {p}.length", lambda p, r: len(r) <= len(p)),
     ("len(result) >= len({p})", "result.length >= {p}.length", lambda p, r: len(r) >= len(p)),
     ("result <= len({p})", "result <= {p}.length", lambda p, r: r <= len(p)),
@@ -51,7 +52,7 @@ class Weakness:
 
 
 def weakness(calls: list[tuple[Arguments, Any]], judge: Judge, *, javascript: bool) -> Weakness | None:
-    """Give each input the result of another. If the postconditions hardly ever mind, they say little about the input."""
+    """Give each input the result of another. Postconditions that hardly ever mind say little."""
     keys = [canonical(result) for _, result in calls]
     swapped = []
     for at, (arguments, right) in enumerate(calls[:120]):
@@ -90,13 +91,24 @@ def _holds(test: Test, arguments: dict[str, Any], result: Any) -> bool:
 
 
 def _candidates(names: list[str], javascript: bool) -> Iterator[tuple[str, Test]]:
+    def of_two(combine: Callable[[Any, Any], Any], a: str, b: str) -> Test:
+        return lambda given, result: result == combine(given[a] + 0, given[b] + 0)
+
+    def of_one(test: Callable[[Any, Any], Any], name: str) -> Test:
+        return lambda given, result: test(given[name], result)
+
     for a, b in combinations(names[:5], 2):
         for text, combine in _OF_TWO:
             written = text.format(a=a, b=b, math="Math." * javascript)
-            yield (
-                f"result =={'=' * javascript} {written}",
-                lambda given, r, a=a, b=b, f=combine: r == f(given[a] + 0, given[b] + 0),
-            )  # type: ignore[misc]
+            yield f"result =={'=' * javascript} {written}", of_two(combine, a, b)
     for name in names:
-        for *texts, test in _TEMPLATES:
-            yield texts[javascript].format(p=name), lambda given, r, name=name, test=test: test(given[name], r)  # type: ignore[misc]
+        for python, script, test in _TEMPLATES:
+            yield (script if javascript else python).format(p=name), of_one(test, name)
+
+
+def one_case(given: dict[str, str], result: str, *, javascript: bool) -> str:
+    """A postcondition that fixes the result for one input. Values are source text."""
+    if not javascript:
+        return " or ".join([*(f"{name} != {value}" for name, value in given.items()), f"result == {result}"])
+    differs = [f"JSON.stringify({name}) !== JSON.stringify({value})" for name, value in given.items()]
+    return " || ".join([*differs, f"JSON.stringify(result) === JSON.stringify({result})"])
