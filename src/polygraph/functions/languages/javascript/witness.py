@@ -202,7 +202,8 @@ def witness_code(function: Function, conditions: Conditions, kind: str, witness:
         lines = ["async function outcome() {", *body, "}", "assert.equal(await outcome(), await outcome());"]
     elif kind == "timeout":
         program.need("{ Worker }", "node:worker_threads")
-        alarm = f"setTimeout(() => process.kill(process.pid, 'SIGKILL'), {function.extra.get('call_timeout', _HANG_SECONDS) * 1000:g})"
+        milliseconds = round(function.extra.get("call_timeout", _HANG_SECONDS) * 1000)
+        alarm = f"setTimeout(() => process.kill(process.pid, 'SIGKILL'), {milliseconds})"
         lines = [f'new Worker("{alarm}", {{ eval: true }}).unref(); // ends the call if it hangs', *lines, f"{call};"]
     else:
         lines.append(f"{call};")
