@@ -6,12 +6,12 @@ would meet. An input that brought two sides closer than any before is worked on 
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from polygraph.functions.inputs.ground import Ground
 from polygraph.functions.inputs.moments import measure
 from polygraph.functions.inputs.numbers import Number, is_finite
-from polygraph.functions.inputs.shape import MISFIT, Part, Union, parts_of, replaced
+from polygraph.functions.inputs.shape import MISFIT, Dice, Part, Union, parts_of, replaced
 from polygraph.functions.inputs.sources import InputSource, Proposals
 from polygraph.functions.inputs.text import Text
 from polygraph.functions.languages.contract import Arguments
@@ -19,6 +19,7 @@ from polygraph.functions.languages.contract import Arguments
 _MOST_PARTS, _MOST_PROPOSALS, _MOST_ROUNDS = 14, 150, 8
 #: Once no input is waiting, one in this many calls starts another attempt.
 _IDLE_CALLS = 600
+_BYTE_ORDERS: tuple[Literal["big", "little"], ...] = ("big", "little")
 Gaps = dict[tuple[int, int], int | float]
 
 
@@ -50,6 +51,30 @@ def _texts(part: Part, comparisons: list[Any]) -> Iterator[Any]:
                 before, after = own[:at], own[at + len(seen) :]
                 tries = [wanted, wanted + seen, seen + wanted] if len(seen) > 1 or seen == own else [wanted]
                 yield from (shape.write(before + each + after) for each in tries)
+
+
+def _packed(part: Part, comparisons: list[Any]) -> Iterator[Any]:
+    """Numbers that were read out of bytes, or out of digits, replaced by those that they were compared with."""
+    shape = part.shape
+    assert isinstance(shape, Text)
+    own = shape.read(part.value)
+    pairs = {
+        (a, b): None
+        for _, *sides in comparisons
+        for a, b in (sides, sides[::-1])
+        if type(a) is type(b) is int and a != b
+    }
+    for seen, wanted in list(pairs)[:40]:
+        spellings = [(str(seen), str(wanted + step)) for step in (0, 1, -1)]
+        for size in (1, 2, 4) if shape.kind != "str" else ():
+            if min(seen, wanted) >= 0 and max(seen, wanted) < 256**size:
+                spellings += [
+                    (seen.to_bytes(size, order).decode("latin-1"), wanted.to_bytes(size, order).decode("latin-1"))
+                    for order in _BYTE_ORDERS
+                ]
+        for old, new in spellings:
+            places = [at for at in range(min(len(own), 64)) if own.startswith(old, at)][:8]
+            yield from (shape.write(own[:at] + new + own[at + len(old) :]) for at in places)
 
 
 class _Director:
@@ -98,7 +123,7 @@ class _Director:
         parts = [part for part in parts_of(ground.shape, start) if not isinstance(part.shape, Union)]
         while len(parts) > _MOST_PARTS:
             del parts[dice.below(len(parts))]
-        nudges = [(part, amount, moved) for part in parts for amount, moved in _nudges(part)]
+        nudges = [(part, amount, moved) for part in parts for amount, moved in _nudges(part, dice)]
         base, *after = ground.compare([start, *(replaced(start, part.path, moved) for part, _, moved in nudges)])
         dice.learn(side for _, *sides in base for side in sides if isinstance(side, str) and len(side) < 20)
         self._comes_closer(gaps := _gaps(base))
@@ -117,7 +142,7 @@ class _Director:
                 others += _placed(start, part, [part.shape.nudged(part.value, move + step) for step in (1, -1)])
         for part in parts:
             if isinstance(part.shape, Text):
-                others += _placed(start, part, list(map(part.shape.adopt, _texts(part, base))))
+                others += _placed(start, part, list(map(part.shape.adopt, (*_texts(part, base), *_packed(part, base)))))
             elif isinstance(part.shape, Number):  # where the value itself is compared, or is a key
                 wanted = [b for _, *sides in base for a, b in (sides, sides[::-1]) if a == part.value != b]
                 others += _placed(start, part, list(map(part.shape.adopt, wanted)))
@@ -127,9 +152,13 @@ class _Director:
         return aimed, others
 
 
-def _nudges(part: Part) -> Iterator[tuple[int, Any]]:
-    """A small step, and for a number a long one that crosses a rounding or a division."""
-    for size in (1, 1009) if isinstance(part.shape, Number) else (1,):
+def _nudges(part: Part, dice: Dice) -> Iterator[tuple[int, Any]]:
+    """A small step, and for a number longer ones that cross a rounding or a division."""
+    for size in (
+        (1, dice.pick((4, 16, 60)), dice.pick((1024, 3600, 2**16, 10**6, 2**24)))
+        if isinstance(part.shape, Number)
+        else (1,)
+    ):
         for amount in (size, -size):
             moved = part.shape.nudged(part.value, amount)
             if moved is not MISFIT and moved != part.value:

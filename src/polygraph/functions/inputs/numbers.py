@@ -9,7 +9,7 @@ from polygraph.core.values import encode
 from polygraph.functions.inputs.shape import MISFIT, Dice, Shape
 
 _LARGEST = 1.7e308
-_WHOLE = (0, 1, -1, 2, 3, 10, 100, -2, 7, 255, 256, 1000, 60, 1024, -100, 65536, 10**6, 2**31 - 1, 2**31, -(2**31))
+_WHOLE = (0, 1, -1, 2, 3, 10, 100, -2, 7, 255, 256, 1000, 60, 1024, -100, 65536, 10**6)
 _FRACTIONAL = (0.5, -0.5, 0.1, 1.5, 2.5, 0.01, 0.3, 0.005, 1.005, 999.5, 0.999, 1e-9, 1e9, 1e16)
 _NON_FINITE = (math.nan, math.inf, -math.inf)
 
@@ -144,7 +144,7 @@ class Number(Shape):
             return self.draw(dice)
         number = float(number) if self.kind == "decimal" else number
         if roll < 0.7:
-            number += dice.pick((1, -1, 1, -1, 2, -2, 3, -5, 10, -10))
+            number += dice.pick((1, -1, 1, -1, 2, -2, 10, -10)) if roll < 0.6 else dice.below(71) - 35
         elif roll < 0.85:
             number = dice.pick((number * 2, number // 2, -number, number * 10, number // 10, number * 3))
         elif roll < 0.92 and dice.numbers:

@@ -86,9 +86,11 @@ class Text(Shape):
             joiner = dice.pick(dice.texts) if dice.texts and dice.roll() < 0.3 else dice.pick(_JOINERS)
             return joiner.join([self._word(dice) for _ in range(2 + int(dice.roll() ** 2 * 4))])
         length = int(dice.roll() ** 2 * 14)
-        if roll < 0.79 and dice.numbers:
+        if roll < 0.81 and dice.numbers:
             length = int(min(abs(dice.pick(dice.numbers)), _LONGEST)) + dice.below(3) - 1
-        if roll < 0.85:
+            if roll < 0.78:  # where text is cut, a character may be cut in two
+                return "a" * (length - 1) + dice.pick("😀ßé 中") * dice.pick((1, 2))
+        if roll < 0.87:
             alphabet = dice.pick(("0123456789", "ab", "abcdefghijklmnopqrstuvwxyz", "01", "0123456789abcdef", "ABZ"))
             return "".join([dice.pick(alphabet) for _ in range(length)])
         return "".join([self._character(dice) for _ in range(length)])
@@ -102,6 +104,14 @@ class Text(Shape):
             return self.draw(dice)
         if roll < 0.5:
             return self._matching(self._by_token(_TOKEN.findall(text), dice), dice)
+        if roll < 0.6 and self.kind != "str":  # a field of a binary format
+            size, at = (
+                dice.pick((1, 2, 4, 4, 8)),
+                dice.pick((len(text), dice.below(len(text)), dice.below(len(text)) & ~3)),
+            )
+            number = int(dice.pick((0, 0, 1, -1, len(text), dice.pick(dice.numbers or [2])))) % 256**size
+            field = number.to_bytes(size, "big" if dice.roll() < 0.5 else "little").decode("latin-1")
+            return self.write(text[:at] + field + text[at + size :])
         at = dice.pick((0, len(text), dice.below(len(text)), dice.below(len(text))))
         if roll < 0.6:
             text = text[:at] + self._character(dice) + text[at:]

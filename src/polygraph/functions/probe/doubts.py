@@ -127,6 +127,10 @@ def slow_down(parts: list[Part]) -> None:
             part.shape.ceiling = min(part.shape.ceiling, max(4, size / 10 if size > 1000 else size / 2))
 
 
+def is_known_to_be_slow(shape: Shape, arguments: Arguments) -> bool:
+    return any(size_of(part) > getattr(part.shape, "ceiling", math.inf) for part in parts_of(shape, arguments))
+
+
 def guessed_kinds(shape: Shape, arguments: Arguments) -> frozenset[tuple[Any, ...]]:
     """Which kind of value stands in each place whose type is a guess."""
     return frozenset(_kinds(shape, arguments, (), False))

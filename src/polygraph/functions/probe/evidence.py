@@ -75,6 +75,9 @@ class Notes:
     def _thinness(self) -> Iterator[Note]:
         search, stats = self._search, figures(self._search)
         unmet, refusals = (", ".join(f"`{why}`" for why in list(search.reasons[status])[:2]) for status in "ix")
+        # A function that accepts few values, such as a lookup, has been seen whole once it has taken every branch.
+        is_picky = stats["branches_reached"] == stats["branches"] and stats["refused"] > _FEWEST_RETURNS
+        fewest = 1 if search.is_exhaustive or search.is_dry else _FEWEST_RETURNS // 3 if is_picky else _FEWEST_RETURNS
         if not stats["calls"]:
             yield Note(
                 "nothing-ran",
@@ -88,7 +91,7 @@ class Notes:
             message += f" Unmet: {unmet}."
             remedy = "Check that the preconditions can hold together, and that they fit the types."
             yield Note("nothing-admitted", message, self._here, remedy, Verdict.INCONCLUSIVE)
-        elif stats["returned"] < (1 if search.is_exhaustive or search.is_dry else _FEWEST_RETURNS):
+        elif stats["returned"] < fewest:
             message = f"The function returned on only {stats['returned']:,} of {plural(stats['calls'], 'input')}."
             message += f" It refused others with {refusals}." * bool(
                 refusals

@@ -117,6 +117,7 @@ class Examination(ExitStack):
             with self.stage("search") as stage:
                 stage.detail = "" if is_installed() else "no branch was solved, which needs polygraph-check[solver]"
                 self.search.run(settings.budget or math.inf, settings.calls, self._between_batches)
+                self.search.try_on_fresh_modules()
                 self._compare_seeds()
                 self._report_new()
         finally:

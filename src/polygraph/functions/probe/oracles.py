@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from tree_sitter import Node
+
 from polygraph.functions import plugins
 from polygraph.functions.languages.contract import Arguments
 from polygraph.functions.probe.outcome import Call, Excuse, Failure
 from polygraph.functions.service.results import promises_one_result
+from polygraph.functions.source import syntax
 from polygraph.functions.spec.specification import Specification
 
 Ruling = Failure | Excuse | None
@@ -20,10 +23,10 @@ _CONVERSION = re.compile(
     r"|Incorrect padding|Invalid base64|Invalid URL|URI malformed|Cannot convert .* to a BigInt|Expecting |Extra data"
 )
 _NAMES_NON_FINITE = re.compile(r"\b(nan|inf|infinity|infinite)\b", re.I)
-_RETURNS_NON_FINITE = re.compile(
-    r"""(return|else|[?:])\s+-?((\w+\.)?(inf|nan|NaN|\w*INFINITY|Infinity|INF)\b|(float|Decimal)\(["']-?(inf|nan))""",
-    re.I,
+_NON_FINITE_LITERAL = re.compile(
+    r"""-?(\w+\.)?_?(inf|nan|\w*infinity|(float|decimal)\(["'][-+]?(inf|nan)\w*["']\))""", re.I
 )
+_HOLDING_RESULTS = ("return_statement", "parenthesized_expression", "tuple", "expression_list", "list", "array")
 _MEANT_TO_VARY = re.compile(
     r"\b(next|unique|fresh|counter|generate|allocate|register|increment|sequence number|uuid"
     r"|random\w*|shuffle\w*|rng|jitter\w*|nonce)\b"
@@ -103,13 +106,28 @@ def _timeout(spec: Specification, call: Call) -> Ruling:
     return _NON_FINITE if _kinds_of_non_finite(call.arguments) and not spec.is_stated else call.failure
 
 
+@lru_cache(maxsize=16)
+def _returns_non_finite(function: Node | None) -> bool:
+    """Whether one is written as a result, and does not merely start a minimum."""
+    pending = [node for node in (syntax.walk(function) if function else ()) if node.type == "return_statement"]
+    while pending:
+        node = pending.pop()
+        if _NON_FINITE_LITERAL.fullmatch(syntax.text(node)):
+            return True
+        if chosen := syntax.choice(node):
+            pending += chosen[1:]
+        elif node.type in _HOLDING_RESULTS:
+            pending += syntax.parts(node)
+    return False
+
+
 def _nan(spec: Specification, call: Call) -> Ruling:
     if call.failure is None or call.failure.kind != "nan":
         return None
     defaults = {p.name: p.default for p in spec.function.signature.parameters if p.name not in call.arguments}
     if _kinds_of_non_finite(call.arguments | defaults):
         return Excuse("", "NaN in, NaN out")
-    if _NAMES_NON_FINITE.search(spec.function.signature.doc) or _RETURNS_NON_FINITE.search(spec.source):
+    if _NAMES_NON_FINITE.search(spec.function.signature.doc) or _returns_non_finite(spec.node):
         return Excuse("", "the function means to return it")
     if any(
         re.search(r"\b(isnan|isinf|isNaN|inf|Infinity)\b", text) and "not " not in text and "!" not in text

@@ -50,7 +50,7 @@ class Excuse:
 @dataclass
 class Call:
     arguments: Arguments
-    #: `r` returned, `i` inadmissible, `x` refused on purpose, `b` blocked by the sandbox, `f` failed.
+    #: `r` returned, `i` inadmissible, `x` refused on purpose, `b` blocked by the sandbox, `f` failed, `-` not run.
     status: str
     #: The encoded result, where it was asked for.
     result: Any = None

@@ -194,7 +194,7 @@ class Runner:
         at = death.item if 0 <= death.item < len(inputs) else 0
         rest = inputs[:at] + inputs[at + 1 :]
         others = Batch(rest, "-" * len(rest))  # not run: they would only end more workers
-        if rest and deaths < _MOST_DEATHS_IN_A_BATCH:
+        if rest and deaths < _MOST_DEATHS_IN_A_BATCH and (manner.detail or not death.hung):
             self.start(rest, manner)
             others = self._receive(deaths + 1)
         fatal = _fatal_call(inputs[at], death)

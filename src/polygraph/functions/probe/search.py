@@ -14,10 +14,12 @@ from polygraph.core.errors import Refusal, describe
 from polygraph.execution.watchdog import Halt
 from polygraph.functions import plugins
 from polygraph.functions.inputs.ground import Entry, Ground
-from polygraph.functions.inputs.shape import Dice
+from polygraph.functions.inputs.shape import MISFIT, Dice, parts_of, replaced
 from polygraph.functions.inputs.sources import InputSource
+from polygraph.functions.inputs.text import Text
 from polygraph.functions.languages.contract import Arguments
 from polygraph.functions.probe.certify import Proof
+from polygraph.functions.probe.doubts import is_known_to_be_slow
 from polygraph.functions.probe.oracles import Oracles
 from polygraph.functions.probe.outcome import Call, Failure
 from polygraph.functions.probe.runner import Batch, Runner
@@ -49,6 +51,7 @@ class Search:
         #: Whether every possible input has been tried; and whether the sources have no new one.
         self.is_exhaustive = self.is_dry = False
         self._every = shape.every(_MOST_ENUMERATED)
+        self._unrun: list[Arguments] = []
         self._seen: set[int] = set()
         self._sent, self._most = 0, math.inf
         self._sources = self._open_sources()
@@ -90,7 +93,9 @@ class Search:
         return taken
 
     def _next_inputs(self, size: int) -> list[Arguments]:
-        inputs: list[Arguments] = []
+        inputs, self._unrun = self._unrun[:size], self._unrun[size:]
+        if self._every is None:
+            inputs = [each for each in inputs if not is_known_to_be_slow(self.ground.shape, each)]
         names = list(self._sources)
         for name in names:
             room = int(min(size, self._most - self._sent)) - len(inputs)
@@ -115,7 +120,10 @@ class Search:
 
     def _absorb(self, batch: Batch, fresh: list[bool] | None = None) -> None:
         ground, statuses = self.ground, batch.statuses
-        ground.calls += len(statuses)
+        ground.calls += len(statuses) - statuses.count("-")
+        if "-" in statuses:
+            self._sent -= statuses.count("-")
+            self._unrun += [given for given, status in zip(batch.inputs, statuses, strict=True) if status == "-"]
         self.counts.update(
             statuses if fresh is None else [s for s, is_new in zip(statuses, fresh, strict=True) if is_new]
         )
@@ -157,6 +165,8 @@ class Search:
                 if should_stop():
                     break
                 inputs = inputs or self._next_inputs(size)
+                while self._unrun and not inputs:
+                    inputs = self._next_inputs(size)
             else:
                 self.is_dry = self._sent < self._most
                 self.is_exhaustive = self._every is not None and self.ground.calls >= len(self._every)
@@ -171,6 +181,22 @@ class Search:
             if halt.args[0] == "interrupted":
                 raise
         runner.deadline = math.inf
+
+    def try_on_fresh_modules(self) -> None:
+        """A module's iterator is used up by the first calls of a search, and a fault with it shows only in those."""
+        ground, runner = self.ground, self._runner
+        if not self._spec.reads_shared_iterator or not (passing := self.passing(10)):
+            return
+        texts = [part for part in parts_of(ground.shape, passing[0]) if isinstance(part.shape, Text)][:2]
+        named = [
+            replaced(passing[0], part.path, part.shape.adopt(t))
+            for part in texts
+            for t in ground.dice.texts[:15]
+            if part.shape.adopt(t) is not MISFIT
+        ]
+        for arguments in (*named, *passing):
+            self._absorb(runner.reload().run([arguments], replace(self.triage.manner, twice=1)))
+        self.triage.examine_waiting(is_last_chance=True)
 
     def passing(self, most: int) -> list[Arguments]:
         """Inputs on which the function returned: one for each path, and then the latest."""

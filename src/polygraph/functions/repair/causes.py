@@ -16,7 +16,7 @@ from polygraph.functions.repair.situation import (
     swap,
 )
 from polygraph.functions.source import syntax
-from polygraph.functions.source.literals import literal
+from polygraph.functions.source.literals import NOT_LITERAL, literal
 
 #: The edits, what kind they are, and their cost.
 Change = tuple[tuple[Edit, ...], str, float]
@@ -37,7 +37,8 @@ def _operators(node: Node, style: Style) -> Iterator[Change]:
         if old in _BOUNDARIES:
             yield swap(sign, _BOUNDARIES[old]), "a comparison", 1
         yield from ((swap(sign, new), "a comparison", 2.2) for new in _COMPARISONS.get(old[:2], ()))
-        if old in _OPERATORS and (style.is_python or _OPERATORS[old] != "//"):
+        is_unit = old == "/" and literal(syntax.parts(node)[-1]) is not NOT_LITERAL
+        if old in _OPERATORS and not is_unit and (style.is_python or _OPERATORS[old] != "//"):
             yield swap(sign, _OPERATORS[old]), "an operator", 2.4
         if not style.is_python and old in ("||", ">>", ">>="):
             yield swap(sign, "??" if old == "||" else ">" + old), "an operator", 1.4
@@ -56,6 +57,8 @@ def _operators(node: Node, style: Style) -> Iterator[Change]:
             )
         if sign_text == "-":
             yield swap(node, f"{style.math}abs({syntax.text(node)})"), "an operator", 3.5
+        if sign_text in ("|", "<<") and not style.is_python:
+            yield swap(node, f"(({syntax.text(node)}) >>> 0)"), "an operator", 1.9
         if sign_text == "or" and style.is_python and left.type == "identifier":
             yield swap(node, f"({b} if {a} is None else {a})"), "a comparison", 1.6
 
@@ -78,6 +81,9 @@ def _calls(node: Node, callee: Node, arguments: list[Node], style: Style) -> Ite
         yield swap(arguments[0], ""), "an argument", 1.5
     if name in ("sort", "toSorted") and not arguments and not style.is_python:
         yield swap(node, f"{syntax.text(callee)}((a, b) => a - b)"), "an argument", 1.2
+    if name == "decode" and len(arguments) < 2 and "errors" not in inner and style.is_python:
+        lenient = ", ".join(filter(None, (inner, f"errors={style.quoted('ignore')}")))
+        yield swap(node, f"{syntax.text(callee)}({lenient})"), "an argument", 2.5
     if name == "replace" and not style.is_python and label is not None:
         yield swap(label, "replaceAll"), "an operator", 1.5
     if len(arguments) == 2 and name not in _OPPOSITES and all(each.type != "keyword_argument" for each in arguments):
@@ -91,7 +97,9 @@ def _calls(node: Node, callee: Node, arguments: list[Node], style: Style) -> Ite
 def _off_by_one(node: Node) -> Iterator[Change]:
     value, parent = literal(node), node.parent
     if node.type in syntax.NUMBERS:
-        for step in (1, -1) if type(value) is int and 0 <= value < 1000 else ():
+        # A larger number is a fact, such as 60, unless it is a limit.
+        is_limit = parent is not None and any(sign in syntax.COMPARISONS for _, sign, _ in syntax.links(parent))
+        for step in (1, -1) if type(value) is int and (value <= 2 or is_limit) else ():
             yield from [(swap(node, str(value + step)), "an off-by-one", 2)] * (value + step >= 0)
         return
     if parent is None or not (

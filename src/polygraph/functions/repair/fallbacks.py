@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from polygraph.functions.repair.situation import Candidate, RepairStrategy, Situation, Style, operand, swap
+from polygraph.functions.repair.situation import Candidate, Edit, RepairStrategy, Situation, Style, operand, swap
 from polygraph.functions.source import syntax
 from polygraph.functions.source.literals import NOT_LITERAL, literal
 
@@ -64,6 +64,22 @@ def _clamps(node: Node, style: Style) -> Iterator[tuple[Node, str]]:
                 yield each, f"{math}max(-1, {math}min(1, {inner}))"
 
 
+def _day_clamps(node: Node, style: Style) -> Iterator[tuple[Edit, ...]]:
+    """A date that is moved to another month or year keeps its day only if that month has it."""
+    callee, arguments = syntax.call(node) or (node, [])
+    named = {syntax.text(a.child_by_field_name("name")): syntax.text(a.child_by_field_name("value")) for a in arguments}
+    if (
+        (field := syntax.member(callee))
+        and field[1] == "replace"
+        and named.keys() & {"year", "month"}
+        and "day" not in named
+    ):
+        owner = operand(field[0])
+        year, month = (named.get(name, f"{owner}.{name}") for name in ("year", "month"))
+        day = f"day=min({owner}.day, calendar.monthrange({year}, {month})[1])"
+        yield *swap(arguments[-1], f"{syntax.text(arguments[-1])}, {day}"), *style.importing("calendar")
+
+
 def _fallbacks(situation: Situation) -> Iterator[Candidate]:
     kind = situation.failure.kind
     for piece, node in situation.nodes() if kind in ("crash", "nan") else ():
@@ -77,6 +93,11 @@ def _fallbacks(situation: Situation) -> Iterator[Candidate]:
                 Candidate(piece.document, swap(n, new), "a default", 3.4 + len(new) / 1000)
                 for n, new in _defaults(node, style)
             )
+        yield from (Candidate(piece.document, edits, "a clamp", 2.9) for edits in _day_clamps(node, style))
+    for piece, node in situation.nodes() if kind == "timeout" else ():
+        if (given := syntax.assignment(node)) and given[1] in ("+=", "-=") and syntax.links(given[2]):
+            step = f"{situation.style(piece.document).math}max(1, {syntax.text(given[2])})"
+            yield Candidate(piece.document, swap(given[2], step), "a clamp", 3.7)
     if kind == "postcondition":
         yield from _result_clamps(situation)
 

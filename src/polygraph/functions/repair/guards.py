@@ -229,6 +229,18 @@ def _guards(situation: Situation) -> Iterator[Candidate]:
                     hazard,
                     (3 if piece.is_fault or failure.kind == "nan" else 4.5) + at / 100 + len(hazard.condition) / 1000,
                 )
+    for piece in situation.pieces[: failure.kind == "nan"]:  # a running minimum that nothing replaced
+        style = situation.style(piece.document)
+        for name in (syntax.text(each) for each in syntax.parts(piece.node) if each.type == "identifier"):
+            written = (
+                syntax.text(given[2])
+                for _, node in situation.nodes()
+                if (given := syntax.assignment(node)) and syntax.text(given[0]) == name
+            )
+            for start in (text for text in written if "inf" in text.lower() and len(text) < 30):
+                yield from _guarded(
+                    situation, piece, Hazard(f"{name} {style.equals} {start}", f"no {name} was found"), 3.3
+                )
     for piece in situation.pieces[: failure.kind == "timeout"]:
         for hazard in _of_loop(piece, situation.style(piece.document)):
             yield from _guarded(situation, piece, hazard, 3.2)

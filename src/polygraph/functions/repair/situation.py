@@ -166,6 +166,8 @@ class Situation:
                 found.append(_ZEROS[each["type"]].replace('"', self.style(self.spec.document).quote))
         if any(each["type"] != "unknown" for each in known):
             return found
+        if function == self.spec.node and (seen := type(self.failure.result).__name__) in _ZEROS:
+            return [_ZEROS[seen]]
         written = syntax.text(function)
         guesses = [
             ("False" if python else "false", r"return (True|False|true|false|not |bool\()"),

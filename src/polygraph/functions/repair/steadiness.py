@@ -16,7 +16,7 @@ from polygraph.functions.repair.situation import (
     swap,
 )
 from polygraph.functions.source import syntax
-from polygraph.functions.source.literals import named_constants
+from polygraph.functions.source.literals import is_iterator, named_constants
 
 _ORDER_SHOWS = ("list", "tuple", "join", "enumerate", "iter", "min", "max", "sorted")
 
@@ -36,6 +36,8 @@ def _fresh_default(piece: Piece, style: Style) -> Iterator[tuple[Edit, ...]]:
 def _in_python(node: Node, situation: Situation, style: Style) -> Iterator[tuple[Edit, ...]]:
     written, called, parent = syntax.text(node), syntax.call(node), node.parent
     name = syntax.text(called[0]) if called else ""
+    if is_iterator(node) and not function_of(node):
+        yield swap(node, f"tuple{written}" if node.type == "generator_expression" else f"tuple({written})")
     if called and name == "hash" and called[1]:
         inner = called[1][0]
         for text in (syntax.text(inner), f"repr({syntax.text(inner)})"):

@@ -100,11 +100,18 @@ class FunctionService:
                 seen |= hits
             if is_new or detail or status in "fb":
                 events.append((index, self._event(status, event or {}, is_new or detail, detail, compare)))
+                if status == "f" and event and event["failure"].get("clock") and not detail:
+                    break  # the rest may be as slow, and the parent may no longer want them
         board[cells.ITEM] = -1
         if os.getpid() != me:
             os._exit(0)
         sites, constants, tracer.sites, tracer.constants = tracer.sites, tracer.constants, [], []
-        return {"statuses": "".join(statuses), "events": events, "sites": sites, "constants": constants}
+        return {
+            "statuses": "".join(statuses).ljust(len(inputs), "-"),
+            "events": events,
+            "sites": sites,
+            "constants": constants,
+        }
 
     def _watched_call(self, given: dict[str, Any], steps: float, repeat: bool) -> tuple[str, Event | None]:
         self._tracer.take_comparisons()

@@ -21,6 +21,7 @@ _ARITHMETIC |= {"**": operator.pow, "<<": operator.lshift}
 _WORDS = {"true": True, "false": False, "none": None, "null": None, "undefined": UNDEFINED}
 _NAMED = {"Number.MAX_SAFE_INTEGER": 2**53 - 1, "Number.MIN_SAFE_INTEGER": 1 - 2**53}
 _SEQUENCES = {"list": list, "array": list, "tuple": tuple, "set": set}
+_ITERATORS = ("map", "filter", "zip", "iter", "reversed", "enumerate", "chain", "cycle", "islice")
 _PATTERN_USERS = ("compile", "match", "fullmatch", "search", "sub", "subn", "findall", "finditer", "split")
 
 
@@ -92,3 +93,9 @@ def named_constants(node: Node, before: float = math.inf) -> dict[str, Any]:
         if (given := syntax.assignment(each)) and given[1] == "=" and (value := literal(given[2])) is not NOT_LITERAL:
             found[syntax.text(given[0])] = value
     return found
+
+
+def is_iterator(node: Node) -> bool:
+    """Whether an expression plainly gives something that can be gone through only once."""
+    called = syntax.call(node)
+    return node.type == "generator_expression" or (called is not None and syntax.last_name(called[0]) in _ITERATORS)

@@ -17,7 +17,7 @@ from polygraph.functions.languages.contract import Arguments, Conditions, Functi
 from polygraph.functions.source import syntax
 from polygraph.functions.source.document import Documents
 from polygraph.functions.source.index import Index
-from polygraph.functions.source.literals import constants, named_constants
+from polygraph.functions.source.literals import constants, is_iterator, named_constants
 from polygraph.functions.spec import examples
 from polygraph.functions.spec.bounds import narrowed
 from polygraph.functions.spec.infer import Inference, describe_type
@@ -50,6 +50,12 @@ class Specification:
     @cached_property
     def source(self) -> str:
         return syntax.text(self.node)
+
+    @property
+    def reads_shared_iterator(self) -> bool:
+        used = syntax.names(self.node) if self.node else set()
+        given = filter(None, map(syntax.assignment, syntax.walk(self.document.root, into_functions=False)))
+        return any(syntax.text(name) in used and is_iterator(value) for name, _, value in given)
 
     @cached_property
     def index(self) -> Index:
@@ -118,7 +124,7 @@ class Specification:
             found += constants(node) if (node := syntax.expression(text, self.grammar)) else ()
         doc = f"{self.function.signature.doc}\n{self.function.extra.get('module_doc', '')}"
         found += list(examples.documented_constants(doc, self.grammar))[:60]
-        if self.grammar != "python":  # a Python worker sees the module's values for itself
+        if self.grammar != "python" or len(self.document.lines) < 150:  # a Python worker finds those that matter
             found += list(constants(self.document.root))[:150]
         return found
 

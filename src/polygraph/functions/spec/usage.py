@@ -14,8 +14,10 @@ from polygraph.functions.source.literals import NOT_LITERAL, literal
 
 _METHODS = {
     "str": "lower upper strip lstrip rstrip split rsplit splitlines startswith endswith replace encode title isdigit "
+    "expandtabs format isupper islower swapcase rfind isdecimal isascii "
     "isalpha isalnum isspace capitalize casefold partition rpartition zfill ljust rjust center translate "
-    "removeprefix removesuffix toLowerCase toUpperCase trim trimStart trimEnd startsWith endsWith charAt charCodeAt "
+    "removeprefix removesuffix localeCompare codePointAt matchAll substr "
+    "toLowerCase toUpperCase trim trimStart trimEnd startsWith endsWith charAt charCodeAt "
     "padStart padEnd substring match replaceAll normalize repeat",
     "list": "append extend insert sort reverse push map filter reduce forEach some every flatMap shift splice",
     "dict": "items keys values get setdefault",
