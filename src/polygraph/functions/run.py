@@ -35,7 +35,7 @@ class Task:
         return f"{shown(target.file)}::{target.name}" if target.file else f"{target.module}:{target.name}"
 
 
-def _begin(task: Task, monitor: Monitor) -> Examination:
+def begin(task: Task, monitor: Monitor) -> Examination:
     settings = task.settings
     subject = FunctionSubject(task.title, stats={"complete": False})
     subject.scope = {"language": task.language, "sandbox": task.setup.sandbox.level, "seed": settings.seed}
@@ -46,7 +46,7 @@ def _begin(task: Task, monitor: Monitor) -> Examination:
 
 def probe_function(task: Task, monitor: Monitor) -> FunctionSubject:
     started = monotonic()
-    with _begin(task, monitor) as examination:
+    with begin(task, monitor) as examination:
         subject, reason = examination.subject, ""
         try:
             examination.load(task.conditions)
@@ -108,7 +108,7 @@ def rerun_function(task: Task, findings: list[CallFinding], monitor: Monitor) ->
     """Run an earlier report's witnesses against today's code."""
     from polygraph.functions.probe.again import run_again
 
-    with _begin(task, monitor) as examination:
+    with begin(task, monitor) as examination:
         try:
             examination.load(task.conditions)
             with examination.stage("confirm") as stage:

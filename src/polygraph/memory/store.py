@@ -192,7 +192,7 @@ class Store:
         size = len(body)
         for part, keys in _PARTS.items():
             for item in subject.get(part, ()):
-                values = owner, *(_column(item[key]) for key in keys), (body := _json(item))
+                values = owner, *(_column(item.get(key)) for key in keys), (body := _json(item))
                 self._db.execute(f"INSERT INTO {part} VALUES ({', '.join('?' * len(values))})", values)
                 size += len(body)
         return size

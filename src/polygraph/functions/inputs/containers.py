@@ -24,7 +24,8 @@ def _order(value: Any) -> Any:
     if (number := measure(value)) is not None:
         return 0, number
     if isinstance(value, dict):
-        value = value.get("items") or list(value.get("args", value).values())
+        inner = value.get("items", value.get("args", value)) if "$" in value else value
+        value = list(inner.values()) if isinstance(inner, dict) else inner
     return (2, list(map(_order, value))) if isinstance(value, list) else (0, int(bool(value)))
 
 

@@ -214,6 +214,8 @@ def _ladder(origin: int, number: int) -> Iterator[int]:
         yield from (origin + near, origin - near)
     if number < 0:
         yield -number
-    yield from (origin + sign * 10**power for power in range(2, min(20, distance.bit_length() * 3 // 10)))
+    # A fault at round numbers, or at multiples, has passing values all the way between its cases.
+    rounder = [sign * 10**power for power in range(2, 20)] + [number // part for part in (100, 10, 7, 5, 3, 2)]
+    yield from (each for each in rounder if abs(each - origin) < distance)
     for shift in range(1, min(distance.bit_length(), 70)):
         yield number - sign * (distance >> shift)

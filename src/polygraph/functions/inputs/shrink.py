@@ -26,7 +26,7 @@ def complexity(value: Any) -> tuple[int, float]:
             return 30, 0
         digits = next((places for places in range(13) if round(number, places) == number), 13)
         return 1 + digits, 2 * abs(number) + (number < 0)
-    if isinstance(value, dict) and "hex" in value:
+    if isinstance(value, dict) and value.get("$") in ("bytes", "bytearray"):
         return 1 + len(value["hex"]) // 2, sum(bytes.fromhex(value["hex"]))
     inner = [item for key, item in value.items() if key not in ("$", "class")] if isinstance(value, dict) else value
     sizes = list(map(complexity, inner))

@@ -141,6 +141,7 @@ def _kinds(shape: Shape, value: Any, place: tuple[Any, ...], guessed: bool) -> I
     if guessed:
         kind = value.get("$", "record") if isinstance(value, dict) else type(value).__name__
         yield *place, "number" if isinstance(shape, Number) and shape.kind == "number" else kind
+        yield from [(*place, "some text")] * (isinstance(value, str) and value != "")  # empty text passes anywhere
     for steps, inner, item in shape.children(value):
         step = steps if isinstance(shape, Record) else ("*",) * bool(steps)
         yield from _kinds(inner, item, place + step, guessed)

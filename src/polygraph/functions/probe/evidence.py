@@ -11,6 +11,12 @@ from polygraph.functions.spec.specification import Specification
 from polygraph.functions.spec.strength import one_case, weakness
 
 _FEWEST_RETURNS, _LEAST_COVERAGE, _MOST_LINES = 30, 0.6, 8
+_TO_COUNT = {
+    "merely-huge": "If such values can occur, state their bound with --pre.",
+    "misuse": "To count such crashes, say what valid input is with --pre; `--pre True` admits all.",
+    "non-finite-input": "NaN counts once you state a condition that admits it.",
+    "mixed-time-zones": "To count this, state a --pre about `tzinfo`.",
+}
 
 
 def figures(search: Search) -> dict[str, Any]:
@@ -67,8 +73,8 @@ class Notes:
         for excuse, call in search.triage.excused.items():
             assert call.failure
             message = f"Not counted, as {excuse.reason}: {self._call(call.arguments)}. {call.failure.message}"
-            remedy = {"merely-huge": "If such values can occur, state their bound with --pre."}.get(excuse.code, "")
-            yield Note(excuse.code, message, remedy=remedy)
+            if call.failure.key not in search.triage.proofs:
+                yield Note(excuse.code, message, remedy=_TO_COUNT[excuse.code])
         for name, reason in spec.omitted.items():
             yield Note("parameter-omitted", f"`{name}` always had its default, since {reason}.")
 

@@ -17,7 +17,7 @@ from polygraph.functions.spec.specification import Specification
 
 Ruling = Failure | Excuse | None
 _NON_FINITE = Excuse("non-finite-input", "it needs NaN or an infinity as input")
-_CONVERSION = re.compile(
+CONVERSION = re.compile(
     r"invalid literal|could not convert string|Invalid isoformat|does not match format|unconverted data|is not a valid"
     r"|ConversionSyntax|badly formed|does not appear to be|non-hexadecimal|codec can't|Invalid literal for|JSON"
     r"|Incorrect padding|Invalid base64|Invalid URL|URI malformed|Cannot convert .* to a BigInt|Expecting |Extra data"
@@ -43,7 +43,7 @@ class Oracle:
 
 class Oracles:
     def __init__(self, specification: Specification) -> None:
-        self._specification = specification
+        self.specification = specification
         self._all: list[Oracle] = list(plugins.load_all("oracles").values())
         self.need_results = any(oracle.needs_results for oracle in self._all)
 
@@ -51,7 +51,7 @@ class Oracles:
         excuse = None
         for oracle in self._all:
             if call.failure or (oracle.needs_results and call.status == "r"):
-                if isinstance(ruling := oracle.judge(self._specification, call), Failure):
+                if isinstance(ruling := oracle.judge(self.specification, call), Failure):
                     return ruling
                 excuse = excuse or ruling
         return excuse
@@ -84,7 +84,7 @@ def _is_documented(spec: Specification, failure: Failure) -> bool:
         name for name in (failure.exception, *failure.bases) if name and _documents(spec.function.signature.doc, name)
     ]
     raised = any(re.search(rf"\b(raise|throw new) {name}\b", spec.source) for name in named)
-    return bool(named) and (not raised or bool(_CONVERSION.search(failure.message)))
+    return bool(named) and (not raised or bool(CONVERSION.search(failure.message)))
 
 
 def _crash(spec: Specification, call: Call) -> Ruling:
@@ -93,6 +93,8 @@ def _crash(spec: Specification, call: Call) -> Ruling:
         return None
     if _is_documented(spec, failure):
         return Excuse("", "its documentation names that exception")
+    if re.search(r"zip\(\) argument \d+ is (short|long)er", failure.message):
+        return Excuse("", "`strict=True` asks for that refusal")
     if (kinds := _kinds_of_non_finite(call.arguments)) and ("inf" in kinds or not spec.is_stated):
         return _NON_FINITE
     if "offset-naive" in failure.message and not any("tzinfo" in text for text in spec.conditions.pre):

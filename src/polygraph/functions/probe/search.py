@@ -13,6 +13,7 @@ import msgspec
 from polygraph.core.errors import Refusal, describe
 from polygraph.execution.watchdog import Halt
 from polygraph.functions import plugins
+from polygraph.functions.inputs.containers import Record
 from polygraph.functions.inputs.ground import Entry, Ground
 from polygraph.functions.inputs.shape import MISFIT, Dice, parts_of, replaced
 from polygraph.functions.inputs.sources import InputSource
@@ -36,10 +37,16 @@ _OVERTIME = 15.0
 
 class Search:
     def __init__(
-        self, runner: Runner, spec: Specification, seed: int, prove: Callable[[Arguments, Failure], Proof]
+        self,
+        runner: Runner,
+        spec: Specification,
+        seed: int,
+        prove: Callable[[Arguments, Failure], Proof],
+        shape: Record | None = None,
     ) -> None:
+        """An earlier search's `shape` brings what it learnt of slow values."""
         self._runner, self._spec = runner, spec
-        shape, dice = spec.shape(), Dice(seed)
+        shape, dice = shape or spec.shape(), Dice(seed)
         dice.learn(spec.constants())
         self.ground = Ground(shape, dice, spec.conditions, self._compare, spec.node, spec.grammar, spec.examples(shape))
         self.ground.sites = runner.sites

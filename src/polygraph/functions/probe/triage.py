@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -12,6 +13,7 @@ from polygraph.functions.inputs.shrink import Shrinker, complexity
 from polygraph.functions.languages.contract import Arguments
 from polygraph.functions.probe import doubts
 from polygraph.functions.probe.certify import Proof
+from polygraph.functions.probe.misuse import misuse
 from polygraph.functions.probe.oracles import Oracles
 from polygraph.functions.probe.outcome import Call, Excuse, Failure
 from polygraph.functions.probe.runner import Manner, Runner
@@ -153,6 +155,15 @@ class Triage:
         failure = small.failure or failure
         if doubts.may_be_a_wrong_guess(ground, small.arguments, failure):
             file.waiting = [small] * (failure.exception not in ("TypeError", "AttributeError"))
+            return None
+        if excuse := misuse(
+            self._oracles.specification,
+            ground,
+            small.arguments,
+            failure,
+            partial(self._runner.calls, manner=replace(self.manner, detail=True)),
+        ):
+            self._excuse(excuse, small)
             return None
         if failure.kind == "timeout":
             return self._examine_timeout(call, small, failure)

@@ -50,6 +50,7 @@ def _operators(node: Node, style: Style) -> Iterator[Change]:
             yield swap(node, syntax.text(left)), "an off-by-one", 1.2
         if sign_text == "//":
             yield swap(node, f"({a} + {b} - 1) // {b}"), "rounding", 1.6
+            yield swap(left, f"({syntax.text(left)} - 1)"), "an off-by-one", 1.7
         if sign_text == "%":
             yield swap(node, f"({syntax.text(node)} {style.either} {b})"), "an off-by-one", 1.8
             yield from [(swap(node, f"(({syntax.text(node)}) + {b}) % {b}"), "an operator", 1.8)] * (

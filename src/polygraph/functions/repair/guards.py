@@ -53,6 +53,10 @@ def _of_divisor(node: Node, style: Style) -> Iterator[Hazard]:
         yield Hazard(f"{syntax.text(node)} {style.equals} 0", f"{syntax.text(node)} must not be zero")
 
 
+def _is_arithmetic(node: Node) -> bool:
+    return any(sign in ("+", "-", "*", "/", "//", "%") for _, sign, _ in syntax.links(node))
+
+
 def _of_lookup(holder: str, key: Node, style: Style) -> Iterator[Hazard]:
     name, value, size = operand(key), literal(key), style.length(holder)
     yield Hazard(style.absent(holder), f"{holder} is missing")
@@ -65,7 +69,9 @@ def _of_lookup(holder: str, key: Node, style: Style) -> Iterator[Hazard]:
         )
     elif key.type != "slice":
         yield _of_collection(holder, style)
-        yield Hazard(f"{name} >= {size}", f"{name} is out of range")
+        yield Hazard(
+            f"{syntax.text(key) if _is_arithmetic(key) else name} >= {size}", f"{syntax.text(key)} is out of range"
+        )
         if style.is_python:
             yield Hazard(f"not -{size} <= {name} < {size}", f"{name} is out of range")
             yield Hazard(f"{name} not in {holder}", f"{name} is not in {holder}")

@@ -62,6 +62,7 @@ class Style:
         return self.quote + text.replace("\\", "\\\\").replace(self.quote, "\\" + self.quote) + self.quote
 
     def length(self, text: str) -> str:
+        text = re.sub(r"^(?:sorted|list|tuple)\((\w+)\)$", r"\1", text)
         return f"len({text})" if self.is_python else f"{text}.length"
 
     def empty(self, text: str) -> str:

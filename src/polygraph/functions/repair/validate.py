@@ -229,6 +229,7 @@ class Validator(ExitStack):
             spec,
             context.settings.seed + 1,
             partial(certify, context, spec, self._oracles, sources=trial.sources),
+            self._examination.search.ground.shape,
         )
         search.ground.examples[:0] = [
             each for id in trial.mends for each in (proofs[id].arguments, *proofs[id].kin[:40])

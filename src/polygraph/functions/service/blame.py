@@ -70,7 +70,7 @@ def _guards_arguments(tree: ast.Module, line: int) -> bool | None:
     earlier = [statement for statement in function.body if statement.lineno < assertion.lineno]
     if all(isinstance(each, ast.Assert) or _is_docstring(each) for each in earlier):
         return True
-    computed = {"self"}
+    computed = {_name(node.value) for node in ast.walk(assertion.test) if isinstance(node, ast.Attribute)} & {"self"}
     for node in ast.walk(function):
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.lineno < assertion.lineno:
             computed.add(node.id)

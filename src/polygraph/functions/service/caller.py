@@ -188,7 +188,7 @@ class Caller:
 
     def _holds_by_identity(self, holds: Any, seen: dict[str, Any], passed: dict[str, Any]) -> bool:
         """Conditions see copies, and `result in jobs` may be true only of the very objects that were passed."""
-        kept = {n: v for n, v in passed.items() if type(v) not in _SIMPLE and encode(v) == encode(seen[n])}
+        kept = {n: v for n, v in passed.items() if type(v) not in _SIMPLE and snapshot(v) == snapshot(seen[n])}
         return bool(kept) and bool(holds(**{**seen, **kept}))
 
     def effects(self) -> dict[str, Any]:

@@ -50,7 +50,10 @@ def snapshot(value: Any) -> Any:
         return {"$": "opaque", "text": f"{len(value)} items, from {json.dumps(encode(value[:20]))[:200]}"}
     if type(value) in (dict, set, frozenset) and len(value) > MOST_ITEMS:
         return {"$": "opaque", "text": f"{len(value)} items"}
-    return encode(value)
+    try:
+        return encode(value)
+    except Exception as error:  # such as a datetime whose zone is broken
+        return {"$": "opaque", "text": f"<{type(value).__name__} that raises {type(error).__name__} when read>"}
 
 
 def observable(encoded: Any, digits: int = 11) -> Any:

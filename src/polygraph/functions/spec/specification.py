@@ -52,6 +52,11 @@ class Specification:
         return syntax.text(self.node)
 
     @property
+    def exemplified(self) -> set[str]:
+        """The parameters that some example gives a value for."""
+        return {name for call in self._calls for name in call}
+
+    @property
     def reads_shared_iterator(self) -> bool:
         used = syntax.names(self.node) if self.node else set()
         given = filter(None, map(syntax.assignment, syntax.walk(self.document.root, into_functions=False)))

@@ -123,7 +123,16 @@ class _Program:
             names += [(f"__{root}", root) for root in classes]
         esbuild = find_esbuild(home.path)
         nearby = (found := find_package("esbuild", Path.cwd() / "witness.mjs")) and found.samefile(esbuild)
-        self.need("{ buildSync }", "esbuild" if nearby else (esbuild / "lib/main.js").as_uri())
+        if nearby:
+            self.need("{ buildSync }", "esbuild")
+        else:  # a pinned test goes to other machines, where the project may have its own, and the home folder differs
+            main = esbuild / "lib/main.js"
+            place = quoted(str(main))
+            if main.is_relative_to(Path.home()):
+                self.need("{ homedir }", "node:os")
+                place = f"homedir() + {quoted('/' + main.relative_to(Path.home()).as_posix())}"
+            fallback = f"import(pathToFileURL({place}))"
+            self.setup.append(f'const {{ buildSync }} = await import("esbuild").catch(() => {fallback});')
         self.need("{ readFileSync }", "node:fs")
         self.need("{ pathToFileURL }", "node:url")
         loader = {"typescript": "ts", "tsx": "tsx"}.get(home.grammar, "jsx")
