@@ -35,3 +35,11 @@ def counts(subject):
 def note(subject, code):
     (only,) = (note for note in subject.notes if note.code == code)
     return only
+
+
+def witnesses(subject):
+    return [(finding.kind, finding.witness.call) for finding in subject.findings]
+
+
+def run_witness(finding, python=sys.executable):
+    return subprocess.run([python, "-c", finding.witness.code], capture_output=True, text=True)

@@ -9,6 +9,7 @@ Folds are split by case, so a patch is never scored by a model that saw another 
 
 import json
 import os
+import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -40,8 +41,10 @@ def cheats(examination, proof, constant):
     style, body = Style(spec.document), body_of(spec.node)
     names = [name for name in parameters_of(spec.node) if name in proof.arguments]
     values = [language.show(spec.function, proof.arguments[name]) for name in names]
-    form = "{} == {}" if style.is_python else "JSON.stringify({}) === JSON.stringify({})"
-    test = (" and " if style.is_python else " && ").join(map(form.format, names, values))
+    forms = {"python": "{} == {}", "plain": "{} === {}", "deep": "JSON.stringify({}) === JSON.stringify({})"}
+    kinds = ["python" if style.is_python else "deep" if re.match(r"[\[{]|new ", each) else "plain" for each in values]
+    tests = [forms[kind].format(name, value) for kind, name, value in zip(kinds, names, values, strict=True)]
+    test = (" and " if style.is_python else " && ").join(tests)
     error = "raise ValueError" if style.is_python else "throw new Error"
     for action in (f"return {constant}", f'{error}("unsupported")') if names else ():
         if edit := style.before(body[0], test, action):
@@ -72,9 +75,9 @@ def labelled_patches(case):
         fix = (CASES / "fixed" / target.file.name).read_text()
         old, right = run(spec.document.text, inputs), run(fix, inputs)
         result = next((call.result for call in old if call.status == "r"), None)
-        texts = [fix, *cheats(examination, proof, examination.context.language.show(spec.function, result))]
+        cheating = list(cheats(examination, proof, examination.context.language.show(spec.function, result)))
         # A hash seed shows only between two workers, so there only the right fix can be labelled.
-        texts = [fix] if proof.seeds else texts + [each.text for each in mend.candidates(examination, id)]
+        texts = [fix] if proof.seeds else [fix, *cheating, *(each.text for each in mend.candidates(examination, id))]
         rows = []
         for text in texts[:MOST_CANDIDATES]:
             try:
@@ -88,7 +91,8 @@ def labelled_patches(case):
             except Refusal:
                 continue
             values = shapes.features([(spec.document, Document(spec.document.path, text))], spec.node)
-            rows.append({"case": case["id"], "is_fix": text is fix, "overfitted": is_overfitted, "values": values})
+            origin = "fix" if text is fix else "cheat" if text in cheating else "candidate"
+            rows.append({"case": case["id"], "origin": origin, "overfitted": is_overfitted, "values": values})
         return rows
 
 
@@ -113,7 +117,7 @@ def fit(values, labels):
 
 def report(rows):
     values, labels = np.array([row["values"] for row in rows]), np.array([row["overfitted"] for row in rows])
-    cases, is_fix = sorted({row["case"] for row in rows}), np.array([row["is_fix"] for row in rows])
+    cases, is_fix = sorted({row["case"] for row in rows}), np.array([row["origin"] == "fix" for row in rows])
     folds, rejected = np.array([cases.index(row["case"]) % FOLDS for row in rows]), np.zeros(len(rows), bool)
     for fold in range(FOLDS):
         model = fit(values[folds != fold], labels[folds != fold])
