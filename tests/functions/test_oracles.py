@@ -11,7 +11,7 @@ BUGS = {
     ),
     "an internal assertion": ("def f(n: int):\n m = n * 2\n assert m != 6\n return m", {}, "crash", "f(3)"),
     "a generator": ("def f(xs: list[int]):\n yield 1\n yield xs[0]", {}, "crash", "f([])"),
-    "a coroutine": ("import asyncio\nasync def f(n: int):\n await asyncio.sleep(99)\n 1 / n", {}, "crash", "f(0)"),
+    "a coroutine": ("import asyncio\nasync def f(n: int):\n await asyncio.sleep(0.5)\n 1 / n", {}, "crash", "f(0)"),
     "a digit that is no number": ("def f(s: str): return int(s) if s.isdigit() else 0", {}, "crash", "f('²')"),
     "endless recursion": ("def f(n: int): return 1 if n == 0 else n * f(n - 1)", {}, "crash", "f(-1)"),
     "a loop": ("def f(n: int):\n while n:\n  n >>= 1", {"call_timeout": 0.2}, "timeout", "f(-1)"),

@@ -34,7 +34,7 @@ def assert_mended(*lines):
         errors="replace",
         check=False,
     )
-    file, source = [("", ""), *re.findall(r'File "(.*)", line \\d+, in .*\\n *(.*)', done.stderr)][-1]
+    file, source = [("", ""), *re.findall(r'File "(.*)", line \\d+, in .*(?=\\n *(.*))', done.stderr)][-1]
     is_own = not file.startswith(os.path.dirname(os.__file__)) and "-packages" not in file
     is_refusal = is_own and re.match(r"(if .*: )?raise (?!AssertionError)\\w", source)
     if done.returncode != 0 and not is_refusal:

@@ -189,7 +189,8 @@ class Number(Shape):
             return MISFIT if self.finite else value
         if self.kind == "int" and not isinstance(number, int):
             return MISFIT
-        if not self.low <= number <= self.high or (self.whole and number != int(number)):
+        measured = float(number) if isinstance(number, Decimal) else number  # as the bounds are
+        if not self.low <= measured <= self.high or (self.whole and number != int(number)):
             return MISFIT
         written = self.write(number)
         return written if not self.multiple or read_number(written) == number else MISFIT

@@ -91,7 +91,7 @@ class Shrinker:
         size = complexity(self._best)
         for first, second in combinations(numbers[:8], 2):
             a, b = measure(first.value) or 0, measure(second.value) or 0
-            for simpler in islice(first.shape.simpler(first.value), 40):
+            for simpler in islice(first.shape.simpler(first.value), 120):
                 moved = (measure(simpler) or 0) - a
                 for amount in (moved, -moved, b * moved / a if a else 0):
                     if (other := second.shape.nudged(second.value, amount)) is not MISFIT:

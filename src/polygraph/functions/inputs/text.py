@@ -41,7 +41,9 @@ class Text(Shape):
             text = text.ljust(self.shortest, filler)[: int(min(self.longest, max(self.shortest, 10 * _LONGEST)))]
         if self.kind == "str":
             return text
-        return {"$": self.kind, "hex": text.encode("latin-1" if max(text, default="") <= "\xff" else "utf-8").hex()}
+        if max(text, default="") > "\xff":
+            return self.write(text.encode().decode("latin-1"))
+        return {"$": self.kind, "hex": text.encode("latin-1").hex()}
 
     def _matching(self, text: str, dice: Dice) -> Any:
         for _ in range(20 * bool(self.pattern)):

@@ -67,7 +67,15 @@ class Search:
         if self._every is not None:
             return {"every": iter(self._every)}
         listed: dict[str, InputSource] = plugins.load_all("inputs")
-        return {name: listed[name].propose(self.ground) for name in sorted(listed, key=lambda name: listed[name].order)}
+        return {name: self._open(name, listed[name]) for name in sorted(listed, key=lambda name: listed[name].order)}
+
+    def _open(self, name: str, source: InputSource) -> Iterator[Arguments | None]:
+        proposals = source.propose(self.ground)
+        if plugins.is_built_in("inputs", name):
+            yield from proposals
+        for each in proposals:
+            adopted = each if each is None else self.ground.shape.adopt(each)
+            yield None if adopted is MISFIT else adopted
 
     def _is_new(self, arguments: Arguments) -> bool:
         key = hash(msgspec.json.encode(arguments))

@@ -126,6 +126,8 @@ def _of_operation(node: Node, style: Style) -> Iterator[Hazard]:
     if indexed := syntax.subscript(node):
         yield from _of_lookup(operand(indexed[0]), indexed[1], style)
     elif (field := syntax.member(node)) and syntax.text(field[0]) not in ("self", "this", "math", "Math"):
+        if not style.is_python and (indexed := syntax.subscript(field[0])):  # there, a bad index fails one step later
+            yield from list(_of_lookup(operand(indexed[0]), indexed[1], style))[1:]
         yield Hazard(style.absent(operand(field[0])), f"{operand(field[0])} is missing")
     elif called := syntax.call(node):
         yield from _of_call(*called, style)
