@@ -4,7 +4,9 @@ For each buggy case, the patches are its right fix, the built-in strategies' can
 cheat. Only those that mend the witness are kept. Each is then run on other inputs, beside the right fix. It is labelled
 overfitted if it fails where the right fix does not, or changes a result that the right fix keeps.
 
-Folds are split by case, so a patch is never scored by a model that saw another patch of the same function.
+A strategy's wrong candidate has the same shape as its right one (`<` for `<=`), and only execution tells them apart.
+So those are scored, but not fitted on. Folds are split by case, so a patch is never scored by a model that saw another patch
+of the same function.
 """
 
 import json
@@ -31,9 +33,9 @@ from polygraph.functions.source.document import Document
 from polygraph.functions.targets import find_targets, split_target
 
 CASES = Path(__file__).resolve().parent / "cases"
-FOLDS, PENALTY, MOST_CANDIDATES, MOST_KEPT = 5, 3.0, 150, 12
+FOLDS, PENALTY, MOST_CANDIDATES, MOST_KEPT = 5, 6.0, 150, 12
 #: The score is a veto on patches that have passed every other check, so losing a right one is the worse mistake.
-COST_OF_LOSING_A_RIGHT_PATCH = 6.0
+COST_OF_LOSING_A_RIGHT_PATCH = 20.0
 
 
 def cheats(examination, proof, constant):
@@ -106,7 +108,7 @@ def fit(values, labels):
     usual, spread = values.mean(0), values.std(0) + 1e-9
     design = np.c_[np.ones(len(values)), (values - usual) / spread]
     costs = np.where(labels, 1.0, COST_OF_LOSING_A_RIGHT_PATCH)
-    penalty, weights = np.diag([0.0] + [PENALTY * 10] * values.shape[1]), np.zeros(design.shape[1])
+    penalty, weights = np.diag([0.0] + [PENALTY] * values.shape[1]), np.zeros(design.shape[1])
     for _ in range(30):
         chance = 1 / (1 + np.exp(-design @ weights))
         slope = design.T @ (costs * (chance - labels)) + penalty @ weights
@@ -117,18 +119,24 @@ def fit(values, labels):
 
 def report(rows):
     values, labels = np.array([row["values"] for row in rows]), np.array([row["overfitted"] for row in rows])
-    cases, is_fix = sorted({row["case"] for row in rows}), np.array([row["origin"] == "fix" for row in rows])
+    cases, origins = sorted({row["case"] for row in rows}), np.array([row["origin"] for row in rows])
+    used = ~(labels & (origins == "candidate"))
     folds, rejected = np.array([cases.index(row["case"]) % FOLDS for row in rows]), np.zeros(len(rows), bool)
     for fold in range(FOLDS):
-        model = fit(values[folds != fold], labels[folds != fold])
+        model = fit(values[used & (folds != fold)], labels[used & (folds != fold)])
         rejected[folds == fold] = [model.score(list(each))[0] > overfit.LIMIT for each in values[folds == fold]]
-    print(f"{len(rows)} patches of {len(cases)} functions, of which {labels.sum()} are overfitted. Held out:")
-    baseline = max(labels.mean(), 1 - labels.mean())
-    print(f"  accuracy {np.mean(rejected == labels):.1%}; the commoner label alone gives {baseline:.1%}")
-    print(f"  overfitted patches rejected: {(rejected & labels).sum()} of {labels.sum()}")
-    print(f"  right patches rejected: {(rejected & ~labels).sum()} of {(~labels).sum()}")
-    print(f"  of those, the cases' own fixes: {(rejected & is_fix).sum()} of {is_fix.sum()}")
-    return fit(values, labels)
+    print(f"{len(rows)} patches of {len(cases)} functions. Held out:")
+    for name, chosen in (("the kinds fitted on", used), ("all", np.ones(len(rows), bool))):
+        accuracy, share = np.mean((rejected == labels)[chosen]), labels[chosen].mean()
+        print(f"  accuracy on {name} ({chosen.sum()}): {accuracy:.0%}; the commoner label: {max(share, 1 - share):.0%}")
+    for name, chosen in (
+        ("overfitted cheats", labels & used),
+        ("overfitted candidates", ~used),
+        ("right patches", ~labels),
+        ("the cases' own fixes", origins == "fix"),
+    ):
+        print(f"  rejected, of {name}: {(rejected & chosen).sum()} of {chosen.sum()}")
+    return fit(values[used], labels[used])
 
 
 def main():

@@ -62,7 +62,8 @@ class Validator(ExitStack):
         self._before = self._original([*examination.search.passing(_SAMPLE), *refused[:30]])
 
     def _original(self, inputs: list[Arguments]) -> list[Call]:
-        return [call for call in self._examination.runner.calls(inputs, self._manner) if call.status in "rx"]
+        calls = self._examination.runner.calls(inputs, self._manner)
+        return [call for call in calls if call.status in "rx" and not self._oracles.failure(call)]
 
     def _show(self, arguments: Arguments) -> str:
         return _short(self._context.language.show_call(self._spec.function, arguments))
