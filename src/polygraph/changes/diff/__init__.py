@@ -1,0 +1,1 @@
+"""Runs the code before and after a change, side by side, and rules on what is claimed of it."""
