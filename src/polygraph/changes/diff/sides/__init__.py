@@ -1,0 +1,6 @@
+"""Turns what the user named into two private trees, and what was said about the change."""
+
+from polygraph.changes.diff.sides.change import Change
+from polygraph.changes.diff.sides.targets import open_change
+
+__all__ = ["Change", "open_change"]
