@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -22,6 +23,10 @@ from polygraph.core.files import write_text
 from polygraph.core.monitor import Monitor
 
 _SOURCE_SUFFIXES = (".py", ".pyi", ".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts")
+_FORMATS = ("text", "json", "markdown", "sarif", "junit")
+_SUFFIXES = {".json": "json", ".md": "markdown", ".sarif": "sarif", ".xml": "junit"}
+#: GitHub refuses a comment of more than 65,536 characters.
+_LONGEST_MARKDOWN = 65_000
 
 
 def _option(parameter: Parameter) -> click.Parameter:
@@ -35,6 +40,10 @@ def _option(parameter: Parameter) -> click.Parameter:
     return click.Option(names, type=kind, multiple=parameter.repeated, metavar=about.placeholder, help=about.text)
 
 
+def _examines(command: Command) -> bool:
+    return command.pins or command.name == "rerun"
+
+
 def build() -> click.Group:
     about = "Finds bugs by running code, and proves each with a witness that anyone can rerun."
     group = click.Group("polygraph", help=about, context_settings={"help_option_names": ["-h", "--help"]})
@@ -42,9 +51,12 @@ def build() -> click.Group:
     for command in COMMANDS.values():
         options = list(map(_option, command.parameters))
         options.append(click.Option(["--json", "as_json"], is_flag=True, help="Print the report as one JSON object."))
-        options.append(
-            click.Option(["--output"], metavar="FILE", help="Write the report here too; as JSON if it ends in .json.")
-        )
+        about = "Write the report here too; as JSON if it ends in .json."
+        if _examines(command):
+            about = "Print the report in this format."
+            options.append(click.Option(["--format", "form"], type=click.Choice(_FORMATS), help=about))
+            about = "Write the report here too; .json, .md, .sarif and .xml choose the format. May be repeated."
+        options.append(click.Option(["--output", "outputs"], metavar="FILE", multiple=True, help=about))
         if command.pins:
             about = "Write a test file that fails until each finding is mended."
             options.append(click.Option(["--pin"], metavar="FILE", help=about))
@@ -69,62 +81,105 @@ def _interruptible(monitor: Monitor) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _run(command: Command, *, as_json: bool, output: str | None, pin: str | None = None, **arguments: Any) -> int:
+def _run(
+    command: Command,
+    *,
+    as_json: bool,
+    outputs: tuple[str, ...],
+    form: str | None = None,
+    pin: str | None = None,
+    **arguments: Any,
+) -> int:
     from polygraph.render.progress import live_progress
 
-    monitor = Monitor(ask=ask) if can_ask() and not as_json else Monitor()
+    if as_json and form not in (None, "json"):
+        raise click.UsageError(f"--json and --format {form} ask for two formats.")
+    form = "json" if as_json else form or "text"
+    monitor = Monitor(ask=ask) if can_ask() and form == "text" else Monitor()
     try:
-        _check_destinations(output, pin)
+        _check_destinations(outputs, pin)
+    except Refusal as refusal:
+        return _emit(Report(command.name, notes=[Note.of(refusal)]), form)
+    try:
         with _interruptible(monitor), live_progress() as monitor.show:
             report = command.run(monitor, **arguments)
     except KeyboardInterrupt:
         report = note_interruption(Report(command.name))
     except Refusal as refusal:
-        return _emit(Report(command.name, notes=[Note.of(refusal)]), as_json)
-    try:
-        if pin:
-            from polygraph.render.pin import write_pin
+        # The files are still written: one left by an earlier run would pass for this one's. But the file that
+        # `rerun` was given may be among them.
+        report, pin = Report(command.name, notes=[Note.of(refusal)]), None
+        outputs = outputs if command.pins else ()
+    if pin:
+        from polygraph.render.pin import write_pin
 
+        with _noting(report):
             report.notes += write_pin(report, Path(pin))
-        if output:
-            write_text(Path(output), _text(report, as_json or output.lower().endswith(".json")))
+    suffixes = _SUFFIXES if _examines(command) else {".json": "json"}
+    for output in map(Path, outputs):
+        with _noting(report):
+            write_text(output, _text(report, suffixes.get(output.suffix.lower(), form)))
+    return _emit(report, form)
+
+
+@contextmanager
+def _noting(report: Report) -> Iterator[None]:
+    try:
+        yield
     except Refusal as refusal:
         report.notes.append(Note.of(refusal))
-    return _emit(report, as_json)
 
 
-def _check_destinations(output: str | None, pin: str | None) -> None:
+def _check_destinations(outputs: tuple[str, ...], pin: str | None) -> None:
     """Before the work is done, and so that a slip of the hand cannot cost a source file."""
     if pin:
         from polygraph.render.pin import require_replaceable
 
         require_replaceable(Path(pin))
-    if output and (os.path.isdir(output) or (output.lower().endswith(_SOURCE_SUFFIXES) and os.path.exists(output))):
-        raise Refusal(
-            "unwritable-file", "--output would replace a folder or a source file.", "Choose another path.", output
-        )
+    for output in outputs:
+        if os.path.isdir(output or ".") or (output.lower().endswith(_SOURCE_SUFFIXES) and os.path.exists(output)):
+            message = "--output would replace a folder or a source file."
+            raise Refusal("unwritable-file", message, "Choose another path.", output)
 
 
-def _text(report: Report, as_json: bool) -> str:
-    if as_json:
+def _text(report: Report, form: str) -> str:
+    if form == "json":
         return json.dumps(report.to_json(), indent=1) + "\n"
+    if form == "markdown":
+        from polygraph.render.markdown import markdown
+
+        return markdown(report, _LONGEST_MARKDOWN)
+    if form == "sarif":
+        from polygraph.render.sarif import sarif
+
+        return sarif(report)
+    if form == "junit":
+        from polygraph.render.junit import junit
+
+        return junit(report)
     from polygraph.render.terminal import plain_text
 
     return plain_text(report)
 
 
-def _emit(report: Report, as_json: bool) -> int:
+def _emit(report: Report, form: str) -> int:
     with suppress(BrokenPipeError):
         if hasattr(sys.stdout, "reconfigure"):
             sys.stdout.reconfigure(errors="backslashreplace")
-        if as_json or not (sys.stdout.isatty() or os.environ.get("FORCE_COLOR")):
-            sys.stdout.write(_text(report, as_json))
+        if form != "text" or not (sys.stdout.isatty() or os.environ.get("FORCE_COLOR")):
+            sys.stdout.write(_text(report, form))
         else:
             from polygraph.render.terminal import print_in_colour
 
             print_in_colour(report)
         sys.stdout.flush()
     return report.verdict.exit_status
+
+
+def _format_asked(words: list[str]) -> str:
+    """For a command line that could not be parsed."""
+    given = {*words, *(f"{flag}={value}" for flag, value in pairwise(words))}
+    return "json" if "--json" in words else next((form for form in _FORMATS if f"--format={form}" in given), "text")
 
 
 def run(words: list[str]) -> int:
@@ -136,7 +191,7 @@ def run(words: list[str]) -> int:
     except click.UsageError as error:
         name = words[0] if words[0] in COMMANDS else ""
         refusal = Refusal("usage", error.format_message(), f"See `{f'polygraph {name}'.strip()} --help`.")
-        return _emit(Report(name, notes=[Note.of(refusal)]), "--json" in words)
+        return _emit(Report(name, notes=[Note.of(refusal)]), _format_asked(words))
     except click.Abort:
         return Verdict.INCONCLUSIVE.exit_status
 

@@ -2,25 +2,76 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import import_module
+from textwrap import dedent
 from typing import Any
 
+from polygraph.core.change import ChangeFinding, ChangeSubject
 from polygraph.core.display import changes, plural, show, show_call
-from polygraph.core.evidence import Finding, FunctionSubject, Location, Note, Report, Subject, Verdict, WitnessStep
+from polygraph.core.evidence import (
+    CallFinding,
+    Finding,
+    FunctionSubject,
+    Location,
+    Note,
+    Patch,
+    Report,
+    Subject,
+    Verdict,
+    WitnessStep,
+)
 from polygraph.core.resources import show_size
+from polygraph.render import changes as comparing
 from polygraph.render import probing
 from polygraph.render.lines import Line
 
 _STYLES = {Verdict.CLEAN: "bold green", Verdict.INCONCLUSIVE: "bold yellow", Verdict.UNDERPOWERED: "bold yellow"}
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 #: The module that writes the answer of each command that examines nothing.
 _ANSWERS = {"analyze": "analysis", "init": "runs", "status": "runs", "halt": "runs"}
 _MOST_CHANGES, _MOST_STEPS, _MOST_VALUES, _WIDEST_CALL = 12, 200, 6, 36
 
 
 def plain_text(report: Report) -> str:
-    return "".join("".join(_inert(text) for text, _ in line).rstrip() + "\n" for line in _report(report))
+    return _plain(_report(report))
+
+
+def _plain(lines: Iterable[Line]) -> str:
+    return "".join("".join(inert(text) for text, _ in line).rstrip() + "\n" for line in lines)
+
+
+def finding_text(finding: Finding) -> str:
+    """One finding as the terminal shows it, for the formats that quote it."""
+    if isinstance(finding, ChangeFinding):
+        return dedent(_plain(comparing.finding_lines(finding)))
+    return dedent(_plain(probing.finding_lines(finding) if isinstance(finding, CallFinding) else _finding(finding)))
+
+
+def patch_text(patch: Patch) -> str:
+    return dedent(_plain(probing.patch_lines(patch)))
+
+
+def scope_rows(subject: Subject) -> list[tuple[str, str]]:
+    """What the verdict is over, as labels and their texts."""
+    rows: Iterable[tuple[str, str]] = ()
+    if isinstance(subject, ChangeSubject):
+        rows = comparing.scope_rows(subject)
+    elif isinstance(subject, FunctionSubject):
+        rows = probing.scope_rows(subject)
+    elif "rules" in subject.scope:
+        rows = _scope(subject)
+    return [row for row in rows if row[1]]
+
+
+def doubt(subject: Subject) -> str:
+    """Why a subject with no findings is not clean."""
+    reasons = [f"{note.message} {note.remedy}".strip() for note in subject.notes if note.verdict is not Verdict.CLEAN]
+    verdict = str(subject.verdict)
+    if isinstance(subject, ChangeSubject):
+        reasons.insert(0, subject.reason)
+        verdict = "review" if (subject.ruling, verdict) == ("review", "inconclusive") else verdict
+    return f"{verdict}: {' '.join(reasons).strip() or 'The search did not finish.'}"
 
 
 def print_in_colour(report: Report) -> None:
@@ -32,10 +83,10 @@ def print_in_colour(report: Report) -> None:
 
     console = Console(soft_wrap=True)
     for line in _report(report):
-        console.print(Text.assemble(*((_inert(text), style) for text, style in line)))
+        console.print(Text.assemble(*((inert(text), style) for text, style in line)))
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """The user's text must not move the cursor or forge a line."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
@@ -50,6 +101,8 @@ def _report(report: Report) -> Iterator[Line]:
     for at, subject in enumerate(report.subjects):
         if isinstance(subject, FunctionSubject):
             yield from _function(subject, report.subjects[:at], is_alone=len(report.subjects) == 1)
+        elif isinstance(subject, ChangeSubject):
+            yield from _change(subject)
         else:
             yield from [[]] * bool(at)
             yield from _subject(subject)
@@ -68,7 +121,6 @@ def _function(subject: FunctionSubject, earlier: list[Subject], *, is_alone: boo
     is_repeat = bool(earlier) and subject.verdict is Verdict.REFUSED and subject.notes == earlier[-1].notes
     is_brief = not is_alone and (is_repeat or (subject.verdict is Verdict.CLEAN and "calls" in subject.stats))
     yield from [[]] * (bool(earlier) and not (is_brief and earlier[-1].verdict is subject.verdict))
-    rows = [row for row in probing.scope_rows(subject) if row[1]]
     summary = "  " + probing.summary(subject) if is_brief and not is_repeat else ""
     yield [(subject.name, "bold"), (": ", ""), _verdict(subject.verdict), (summary, "dim")]
     if is_brief:
@@ -77,8 +129,21 @@ def _function(subject: FunctionSubject, earlier: list[Subject], *, is_alone: boo
         yield from ([], *block)
     for note in subject.notes:
         yield from ([], *_note(note, "  "))
+    yield from _figures(subject)
+
+
+def _figures(subject: Subject) -> Iterator[Line]:
+    rows = scope_rows(subject)
     yield from [[]] * bool(rows)
     yield from ([(f"  {label:<10}", "dim"), (text, "")] for label, text in rows)
+
+
+def _change(subject: ChangeSubject) -> Iterator[Line]:
+    yield [(subject.name, "bold"), (": ", ""), comparing.ruling(subject)]
+    yield from comparing.evidence_lines(subject)
+    for note in subject.notes:
+        yield from ([], *_note(note, "  "))
+    yield from _figures(subject)
 
 
 def _subject(subject: Subject) -> Iterator[Line]:
@@ -87,9 +152,7 @@ def _subject(subject: Subject) -> Iterator[Line]:
         yield from ([], *_finding(finding))
     for note in subject.notes:
         yield from ([], *_note(note, "  "))
-    if "rules" in subject.scope:
-        yield []
-        yield from ([(f"  {label:<10}", "dim"), (text, "")] for label, text in _scope(subject) if text)
+    yield from _figures(subject)
     if subject.profile:
         yield from ([], [("  Profile, costliest first", "bold")])
         width = max(len(row["name"]) for row in subject.profile)

@@ -1,0 +1,82 @@
+"""The report as JUnit XML. A finding is a failure, and whatever is neither clean nor a finding is an error."""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from polygraph.core.change import ChangeSubject
+from polygraph.core.evidence import Finding, Report, Subject, Verdict
+from polygraph.render.changes import claim_kind, clip
+from polygraph.render.terminal import doubt, finding_text
+
+#: XML 1.0 cannot hold these, even as references.
+_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def junit(report: Report) -> str:
+    title = f"polygraph {report.command}".strip()
+    root = Element("testsuites", name=title)
+    for subject in report.subjects:
+        suite = _suite(root, subject.name, list(_cases(subject)))
+        suite.set("time", f"{subject.stats.get('seconds') or 0:.3f}")
+    cases = [
+        _case(note.code, "error", f"{note.verdict}: {note.message}", note.remedy)
+        for note in report.notes
+        if note.verdict is not Verdict.CLEAN
+    ]
+    if not (cases or report.subjects) and report.verdict is not Verdict.CLEAN:
+        cases = [_case("verdict", "error", "inconclusive: Nothing was examined.")]
+    if cases:
+        _suite(root, title, cases)
+    _count(root)
+    indent(root)
+    text = _FORBIDDEN.sub(lambda match: ascii(match[0])[1:-1], tostring(root, encoding="unicode"))
+    # In ASCII it is the same document whatever encoding standard output has.
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text.encode("ascii", "xmlcharrefreplace").decode()}\n'
+
+
+def _count(element: Element) -> None:
+    for name, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        element.set(name, str(len(list(element.iter(tag)))))
+
+
+def _suite(root: Element, name: str, cases: list[Element]) -> Element:
+    suite = SubElement(root, "testsuite", name=name)
+    taken: dict[str, int] = {}
+    for case in cases:
+        # GitLab shows only the first of two cases with one name.
+        own = case.attrib["name"]
+        taken[own] = taken.get(own, 0) + 1
+        case.attrib |= {"name": own + f" ({taken[own]})" * (taken[own] > 1), "classname": name}
+    suite.extend(cases)
+    _count(suite)
+    return suite
+
+
+def _case(name: str, outcome: str = "", message: str = "", detail: str = "") -> Element:
+    case = Element("testcase", name=clip(name, 200))
+    if outcome:
+        SubElement(case, outcome, message=clip(message)).text = f"{message}\n\n{detail}".strip()
+    return case
+
+
+def _finding(finding: Finding, outcome: str, kind: str) -> Element:
+    name = f"{kind} {finding.name}" if finding.name != kind else kind
+    case = _case(f"{name} [{finding.id}]", outcome, finding.message, finding_text(finding))
+    if finding.location.file:
+        case.set("file", finding.location.file)
+    return case
+
+
+def _cases(subject: Subject) -> Iterator[Element]:
+    yield from (_finding(finding, "failure", finding.kind) for finding in subject.findings)
+    if isinstance(subject, ChangeSubject):
+        for change in subject.changes:
+            yield _finding(change, "" if change.standing == "declared" else "skipped", change.standing)
+        for claim in subject.claims:
+            outcome = {"confirmed": "", "contradicted": "failure", "unverified": "skipped"}[claim.status]
+            yield _case(f"claim ({claim_kind(claim)}): {claim.text}", outcome, claim.evidence or claim.status)
+    if subject.verdict is Verdict.CLEAN:
+        yield _case("verdict")
+    elif subject.verdict is not Verdict.FINDINGS:
+        yield _case("verdict", "error", doubt(subject))

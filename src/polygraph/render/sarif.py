@@ -1,0 +1,124 @@
+"""The report as SARIF 2.1.0, in the subset that GitHub's code scanning reads."""
+
+import json
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+from urllib.parse import quote
+
+from polygraph import __version__
+from polygraph.core.change import ChangeFinding, ChangeSubject
+from polygraph.core.evidence import Finding, Location, Note, Report, Subject, Verdict, finding_id
+from polygraph.render.changes import clip
+from polygraph.render.terminal import doubt, finding_text, inert
+
+#: GitHub shows this many results. With messages this short, they also stay under its 10 MB.
+_MOST_RESULTS, _LONGEST_MESSAGE, _MOST_RELATED = 5000, 1500, 10
+_LEVELS = {"high": "error", "medium": "warning", "low": "note"}
+_FINDING = "Polygraph ran the code and confirmed this. The message has the witness."
+_RULES = {
+    "inconclusive": "Polygraph could not finish, so the lack of findings proves nothing.",
+    "unclear-change": "Behaviour changed, and the description may or may not declare it.",
+}
+
+
+def sarif(report: Report) -> str:
+    results = sorted(_results(report), key=lambda result: list(_LEVELS.values()).index(result["level"]))
+    notices = [_notice(note) for each in (report, *report.subjects) for note in getattr(each, "notes", ())]
+    if len(results) > _MOST_RESULTS:
+        text = f"{len(results) - _MOST_RESULTS:,} more results are left out. The JSON report has them."
+        notices.insert(0, {"level": "warning", "message": _message(text)})
+    results = results[:_MOST_RESULTS]
+    rules = sorted({result["ruleId"] for result in results})
+    seen: Counter[str] = Counter()
+    for result in results:
+        key = result.pop("key")
+        seen[key] += 1
+        # GitHub matches alerts by this key alone. Made of names, it survives edits to the file.
+        result["partialFingerprints"] = {"primaryLocationLineHash": f"{key}:{seen[key]}"}
+        result["ruleIndex"] = rules.index(result["ruleId"])
+    invocation = {
+        "executionSuccessful": report.verdict not in (Verdict.ERROR, Verdict.REFUSED),
+        "exitCode": report.verdict.exit_status,
+        "toolExecutionNotifications": notices[:1000],
+    }
+    run = {
+        "tool": {"driver": {"name": "Polygraph", "version": __version__, "rules": list(map(_rule, rules))}},
+        "automationDetails": {"id": f"polygraph/{report.command or 'usage'}/"},
+        "invocations": [invocation],
+        "results": results,
+        "properties": {"verdict": report.verdict},
+    }
+    log = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+    return json.dumps(log, indent=1) + "\n"
+
+
+def _rule(name: str) -> dict[str, Any]:
+    about = {"text": _RULES.get(name, _FINDING)}
+    title = {"text": name.replace("-", " ").capitalize()}
+    return {"id": name, "shortDescription": title, "fullDescription": about, "help": about}
+
+
+def _message(text: str) -> dict[str, str]:
+    """In SARIF's plain text, `[words](target)` is a link."""
+    lines = "\n".join(map(inert, clip(text, _LONGEST_MESSAGE).split("\n")))
+    return {"text": re.sub(r"([\[\]])", r"\\\1", lines) if "](" in lines else lines}
+
+
+def _notice(note: Note) -> dict[str, Any]:
+    level = {Verdict.CLEAN: "note", Verdict.ERROR: "error", Verdict.REFUSED: "error"}.get(note.verdict, "warning")
+    text = f"{note.message} {note.remedy}".strip()
+    return {"level": level, "descriptor": {"id": note.code}, "message": _message(text)}
+
+
+def _place(location: Location, prefix: str) -> dict[str, Any]:
+    """GitHub rejects a result that has no file, so one that belongs to none is put on the project's folder."""
+    path = posixpath.normpath(posixpath.join(prefix, location.file or "."))
+    uri = PurePath(path).as_uri() if PurePath(path).is_absolute() else quote(path, errors="replace")
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": max(location.line or 1, 1)}}}
+
+
+def _result(rule: str, level: str, text: str, place: dict[str, Any], *names: str) -> dict[str, Any]:
+    key = finding_id(rule, *names) + finding_id(*names, rule)
+    return {"ruleId": rule, "level": level, "message": _message(text), "locations": [place], "key": key}
+
+
+def _finding(finding: Finding, subject: Subject, rule: str) -> dict[str, Any]:
+    prefix = str(subject.scope.get("prefix") or "")
+    text = f"{finding.name}: {finding.message}\n\n{finding_text(finding)}"
+    if not isinstance(finding, ChangeFinding):
+        return _result(rule, "error", text, _place(_first([finding.location], subject), prefix), finding.id)
+    level = "note" if rule == "unclear-change" else _LEVELS[finding.severity]
+    # A pull request shows an alert only if it lies on a changed line.
+    result = _result(rule, level, text, _place(_first([*finding.cause, finding.location], subject), prefix), finding.id)
+    if related := [each for each in finding.cause if each.file][1:_MOST_RELATED]:
+        result["relatedLocations"] = [{"id": at, **_place(each, prefix)} for at, each in enumerate(related, 1)]
+    return result
+
+
+def _first(locations: list[Location], subject: Subject) -> Location:
+    own = Location(subject.name.partition("::")[0] if "::" in subject.name else None)
+    return next((each for each in locations if each.file), own)
+
+
+def _results(report: Report) -> Iterator[dict[str, Any]]:
+    for subject in report.subjects:
+        yield from (_finding(finding, subject, finding.kind) for finding in subject.findings)
+        if isinstance(subject, ChangeSubject):
+            unclear = [each for each in subject.changes if each.standing != "declared"]
+            yield from (_finding(each, subject, "unclear-change") for each in unclear)
+        # GitHub shows notifications nowhere near the alerts, and no results would read as clean.
+        if subject.verdict not in (Verdict.CLEAN, Verdict.FINDINGS):
+            where = _first([note.location for note in subject.notes], subject)
+            place = _place(where, str(subject.scope.get("prefix") or ""))
+            name = "change" if isinstance(subject, ChangeSubject) else subject.name
+            yield _result("inconclusive", "warning", f"{subject.name}: {doubt(subject)}", place, name)
+    weighty = [note for note in report.notes if note.verdict is not Verdict.CLEAN]
+    for note in weighty:
+        text = f"{note.verdict}: {note.message} {note.remedy}".strip()
+        yield _result("inconclusive", "warning", text, _place(note.location, ""), note.code)
+    if not (weighty or report.subjects) and report.verdict is not Verdict.CLEAN:
+        yield _result("inconclusive", "warning", "Nothing was examined.", _place(Location(), ""))
