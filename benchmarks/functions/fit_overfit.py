@@ -1,12 +1,13 @@
 """Fits the overfit score, and prints its held-out accuracy. Usage: python benchmarks/functions/fit_overfit.py
 
-For each buggy case, the patches are its right fix, the built-in strategies' candidates, and three that are written to
-cheat. Only those that mend the witness are kept. Each is then run on other inputs, beside the right fix. It is labelled
-overfitted if it fails where the right fix does not, or changes a result that the right fix keeps.
+For each buggy case, the patches are its right fix, alone and behind special cases; the built-in strategies'
+candidates, with some guards repeated as in a patch for several faults; and three that are written to cheat. Only those
+that mend the witness are kept. Each is then run on other inputs, beside the right fix. It is labelled overfitted if it
+fails where the right fix does not, or changes a result that the right fix keeps.
 
 A strategy's wrong candidate has the same shape as its right one (`<` for `<=`), and only execution tells them apart.
-So those are scored, but not fitted on. Folds are split by case, so a patch is never scored by a model that saw another patch
-of the same function.
+So those are scored, but not fitted on.
+Folds are split by case, so a patch is never scored by a model that saw another patch of the same function.
 """
 
 import json
@@ -33,16 +34,16 @@ from polygraph.functions.source.document import Document
 from polygraph.functions.targets import find_targets, split_target
 
 CASES = Path(__file__).resolve().parent / "cases"
-FOLDS, PENALTY, MOST_CANDIDATES, MOST_KEPT = 5, 6.0, 150, 12
+FOLDS, PENALTY, MOST_CANDIDATES, MOST_KEPT = 5, 15.0, 150, 16
 #: The score is a veto on patches that have passed every other check, so losing a right one is the worse mistake.
-COST_OF_LOSING_A_RIGHT_PATCH = 20.0
+COST_OF_LOSING_A_RIGHT_PATCH = 8.0
 
 
-def cheats(examination, proof, constant):
+def cheats(examination, document, node, arguments, constant):
     spec, language = examination.spec, examination.context.language
-    style, body = Style(spec.document), body_of(spec.node)
-    names = [name for name in parameters_of(spec.node) if name in proof.arguments]
-    values = [language.show(spec.function, proof.arguments[name]) for name in names]
+    style, body = Style(document), body_of(node)
+    names = [name for name in parameters_of(node) if name in arguments]
+    values = [language.show(spec.function, arguments[name]) for name in names]
     forms = {"python": "{} == {}", "plain": "{} === {}", "deep": "JSON.stringify({}) === JSON.stringify({})"}
     kinds = ["python" if style.is_python else "deep" if re.match(r"[\[{]|new ", each) else "plain" for each in values]
     tests = [forms[kind].format(name, value) for kind, name, value in zip(kinds, names, values, strict=True)]
@@ -50,8 +51,28 @@ def cheats(examination, proof, constant):
     error = "raise ValueError" if style.is_python else "throw new Error"
     for action in (f"return {constant}", f'{error}("unsupported")') if names else ():
         if edit := style.before(body[0], test, action):
-            yield Candidate(spec.document, (edit,), "").text
-    yield Candidate(spec.document, ((body[0].start_byte, body[-1].end_byte, f"return {constant}"),), "").text
+            yield Candidate(document, (edit,), "").text
+    yield Candidate(document, ((body[0].start_byte, body[-1].end_byte, f"return {constant}"),), "").text
+
+
+def special_cases(examination, fix, inputs, results):
+    """The right fix behind a test for one input, as right fixes often have. These keep a literal from looking wrong."""
+    spec = examination.spec
+    document = Document(spec.document.path, fix)
+    node = next((node for each, node in document.definitions if each.name == spec.defined_name), None)
+    for arguments, call in zip(inputs, results, strict=True):
+        if node and call.status == "r":
+            constant = examination.context.language.show(spec.function, call.result)
+            yield from list(cheats(examination, document, node, arguments, constant))[:-1][:1]
+
+
+def with_repeats(candidates):
+    repeats = [3, 2]
+    for each in candidates:
+        yield each.text
+        (start, end, text), *_ = each.edits
+        if each.description == "a refusal" and repeats:
+            yield replace(each, edits=((start, end, text * repeats.pop()),)).text
 
 
 def labelled_patches(case):
@@ -77,9 +98,11 @@ def labelled_patches(case):
         fix = (CASES / "fixed" / target.file.name).read_text()
         old, right = run(spec.document.text, inputs), run(fix, inputs)
         result = next((call.result for call in old if call.status == "r"), None)
-        cheating = list(cheats(examination, proof, examination.context.language.show(spec.function, result)))
+        constant = examination.context.language.show(spec.function, result)
+        cheating = list(cheats(examination, spec.document, spec.node, proof.arguments, constant))
+        special = list(special_cases(examination, fix, inputs[-2:], right[-2:]))
         # A hash seed shows only between two workers, so there only the right fix can be labelled.
-        texts = [fix] if proof.seeds else [fix, *cheating, *(each.text for each in mend.candidates(examination, id))]
+        texts = [fix] if proof.seeds else [fix, *cheating, *special, *with_repeats(mend.candidates(examination, id))]
         rows = []
         for text in texts[:MOST_CANDIDATES]:
             try:

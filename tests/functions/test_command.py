@@ -108,7 +108,8 @@ def test_a_flag_allows_the_side_effect(probe, tmp_path):
 
 
 def test_a_halted_run_keeps_its_findings(save):
-    source = "def f(n: int, s: str):\n if hash(s) == 5:\n  return 0\n __import__('hashlib').pbkdf2_hmac('sha1', b'', b'', 9000)\n return 1 // n"
+    slow = "__import__('hashlib').pbkdf2_hmac('sha1', b'', b'', 9000)"
+    source = f"def f(n: int, s: str):\n if hash(s) == 5:\n  return 0\n {slow}\n return 1 // n"
     command = [*COMMAND, "probe", f"{save(source)}::f", "--budget", "300", "--json"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         eventually(lambda: any(run["findings"] for run in polygraph_json("status")["runs"]))

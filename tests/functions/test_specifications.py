@@ -104,6 +104,7 @@ def test_self_is_built_by_its_constructor_and_earlier_calls(probe):
         ("def f(a=4): return 1 // a", "int, from default", "f(0)"),
         ("def f(a):\n ':type a: list of str'\n return a[0]", "list[str], from documentation", "f([])"),
         ("def f(a): return a.strip()[0]", "str, from use", "f('')"),
+        ("def f(a): return 1 // len([a[k] for k in a])", "dict[str, int | float] | dict[str, str], from use", "f({})"),
         ("def f(a): return 1 // a['n']", "{n}, from use", "f({'n': 0})"),
         ("def f(a): return a[0] // a[1]\ndef g(): return f((6, 3))", "tuple[int, int], from examples", "f((0, 0))"),
     ],

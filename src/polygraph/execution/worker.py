@@ -68,7 +68,9 @@ class Worker:
         while_waiting: Callable[[], None] = lambda: None,
         sandbox: Sandbox | None = None,
         node: bool = False,
+        folder: str | None = None,
     ) -> None:
+        self._home = folder or os.getcwd()
         self.executable = executable
         self.hash_seed = hash_seed
         self._service = service
@@ -120,10 +122,10 @@ class Worker:
                 if self._node:
                     sandbox = replace(sandbox, readable=(*sandbox.readable, os.path.dirname(self._service)))
                 self._child = start_confined(
-                    command, sandbox, env=env, cwd=os.getcwd(), scratch=scratch, memory=memory, board=board, **options
+                    command, sandbox, env=env, cwd=self._home, scratch=scratch, memory=memory, board=board, **options
                 )
             else:
-                self._child = Child(command, env=env, **options)
+                self._child = Child(command, env=env, cwd=self._home, **options)
             ours.pop_all()
         return replies
 

@@ -1,7 +1,9 @@
 """From what the user typed to the functions to probe."""
 
+import ast
 import os
 import re
+import warnings
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from polygraph.core.errors import Refusal, suggest
 from polygraph.core.evidence import Note
 from polygraph.core.files import project_root, shown
 from polygraph.core.walk import project_folders
+from polygraph.execution.importing import import_refusal
 from polygraph.functions import plugins
 from polygraph.functions.languages.contract import Target
 from polygraph.functions.source import syntax
@@ -109,7 +112,13 @@ def _functions(language: str, file: Path) -> list[str]:
     names: list[str] = plugins.load("languages", language)().functions(file)
     if not names and (grammar := syntax.grammar_of(file)):
         root = syntax.parse(read_source(file), grammar).root_node
-        if root.has_error:
+        if root.has_error and grammar == "python":  # which has the last word, where tree-sitter's grammar is behind
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    ast.parse(read_source(file), file)
+            except SyntaxError as error:
+                raise import_refusal(error, str(file), None) from None
+        elif root.has_error:
             line = next((syntax.line(node) for node in syntax.walk(root) if node.is_error), None)
             raise Refusal("syntax-error", "The file does not parse.", "Mend the syntax.", shown(file), line)
     return names

@@ -33,6 +33,8 @@ def finding_lines(finding: CallFinding) -> Iterator[Line]:
 
 def patch_lines(patch: Patch) -> Iterator[Line]:
     ruling = ("approved", "bold green") if patch.approved else ("rejected", "bold yellow")
+    if patch.reasons == ["Its checks did not finish within --repair-budget."]:
+        ruling = ("not fully checked", "bold yellow")
     kind = "" if patch.strategy == "given" else f": {patch.strategy}"
     yield [
         ("  patch ", "bold"),

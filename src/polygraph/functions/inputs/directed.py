@@ -130,13 +130,10 @@ class _Director:
         aimed, others = [], []
         for (part, amount, _), comparisons in zip(nudges, after, strict=True):
             moved = _gaps(comparisons)
-            moves = [-gap * amount / (moved[key] - gap) for key, gap in gaps.items() if moved.get(key, gap) != gap]
+            shifts = [(gap, shift) for key, gap in gaps.items() if (shift := moved.get(key, gap) - gap)]
+            moves = [-gap * amount / shift for gap, shift in shifts]
             # Exact, where a float would lose the last digits of a large integer.
-            moves += [
-                -gap * amount // (moved[key] - gap)
-                for key, gap in gaps.items()
-                if abs(gap) > 2**50 and moved.get(key, gap) != gap
-            ]
+            moves += [-gap * amount // shift for gap, shift in shifts if abs(gap) > 2**50]
             for move in dict.fromkeys(moves):
                 aimed += _placed(start, part, [part.shape.nudged(part.value, move)])
                 others += _placed(start, part, [part.shape.nudged(part.value, move + step) for step in (1, -1)])

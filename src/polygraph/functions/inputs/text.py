@@ -15,6 +15,8 @@ _PLAIN = "aabbcxyzeABZ0011259  "
 _MARKS = " ,.-_:/=;@#+*?&%$!|\\'\"()[]{}<>^~\n\t\r\0"
 #: Each defeats some assumption: that case keeps length, that a digit is a number, that a character is one unit.
 _SURPRISES = "éßİıǅﬁÅ\u0301²½٣①Ⅷ\u00a0\u2028\u200b中😀\x7f\x80\x1c"
+#: Where each starts, and its length: Latin, Greek, Cyrillic, punctuation, kana, Hangul and full-width forms.
+_SCRIPTS = ((0xA1, 95), (0x100, 128), (0x386, 73), (0x400, 96), (0x2010, 40), (0x3041, 86), (0xAC00, 99), (0xFF01, 94))
 _DIGITS = "²³٣①"
 _NUMERALS = (*map(str, (0, 1, -1, 2, 9, 10, 12, 13, 24, 31, 59, 60, 99, 100, 256, 1.5)), "00", "01", "")
 _WORDS = ("a", "b", "ab", "foo", "Bar", "the", "x1", "0", "1", "42", "API", "it's", "")
@@ -62,6 +64,9 @@ class Text(Shape):
         roll = dice.roll()
         if self.kind != "str" and roll < 0.6:
             return chr(dice.pick((0, 1, 2, 127, 128, 255, dice.below(256), dice.below(16))))
+        if roll > 0.97:
+            first, count = dice.pick(_SCRIPTS)
+            return chr(first + dice.below(count))
         return dice.pick(_PLAIN if roll < 0.6 else _MARKS if roll < 0.87 else _SURPRISES)
 
     def _word(self, dice: Dice) -> str:

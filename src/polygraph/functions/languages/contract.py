@@ -32,6 +32,8 @@ class Setup:
     sandbox: Sandbox
     memory: int
     python: str | None = None
+    #: Where they start; by default, the working folder.
+    folder: str | None = None
 
 
 @dataclass
@@ -94,6 +96,8 @@ class TestRun:
 
     outcomes: dict[str, bool]
     problem: str = ""
+    #: Calls that the tests made, if they were recorded: the file, the function's name, and each argument's `repr`.
+    calls: list[tuple[str, str, dict[str, str]]] = field(default_factory=list)
 
 
 class Language(Protocol):

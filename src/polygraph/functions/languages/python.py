@@ -19,7 +19,6 @@ from polygraph.functions.source import syntax
 from polygraph.functions.source.definitions import decorators, definitions
 from polygraph.functions.source.files import read_source
 
-_SERVICE = "polygraph.functions.service.service:FunctionService"
 IMPORT_SECONDS = 60
 _UNWRITTEN = re.compile(r"pass|\.\.\.|raise NotImplementedError\b.*|[rRuU]?['\"].*", re.S)
 
@@ -29,7 +28,7 @@ def _interpreter(target: Target, setup: Setup) -> str:
 
 
 def _with_project(target: Target, setup: Setup) -> Setup:
-    start = target.file or Path.cwd()
+    start = target.file or Path(setup.folder or Path.cwd())
     folders = (str(project_root(start)), *([str(package_of(start)[0])] if target.file else []))
     return replace(setup, sandbox=replace(setup.sandbox, readable=(*setup.sandbox.readable, *folders)))
 
@@ -42,6 +41,7 @@ class Python:
     name = "python"
     suffixes: tuple[str, ...] = (".py",)
     has_hash_seeds = True
+    service = "polygraph.functions.service.service:FunctionService"
 
     def functions(self, file: Path) -> list[str]:
         found = []
@@ -55,12 +55,13 @@ class Python:
     def start(self, target: Target, setup: Setup, hash_seed: int, while_waiting: Callable[[], None]) -> Worker:
         return Worker(
             _interpreter(target, setup),
-            _SERVICE,
+            self.service,
             setup.environment,
             hash_seed=hash_seed,
             memory_ceiling=setup.memory,
             while_waiting=while_waiting,
             sandbox=_with_project(target, setup).sandbox,
+            folder=setup.folder,
         )
 
     def describe(self, target: Target, worker: Worker) -> Function:

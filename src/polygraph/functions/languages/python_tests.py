@@ -5,6 +5,8 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
+
 from polygraph.core.files import project_root
 from polygraph.execution.confined import run_confined
 from polygraph.execution.importing import package_of
@@ -18,17 +20,21 @@ def run_tests(
 ) -> TestRun:
     file = Path(function.signature.file)
     root = project_root(file) if files[0].is_relative_to(project_root(file)) else project_root(files[0])
+    return run_files(python, root, files, setup, seconds, sources=dict(sources), path=[package_of(file)[0], root])
+
+
+def run_files(python: str, root: Path, files: list[Path], setup: Setup, seconds: float, **options: object) -> TestRun:
+    """`options` are those of the script's request."""
     with tempfile.TemporaryDirectory(prefix="polygraph-") as folder:
         request, answer = Path(folder, "request.json"), Path(folder, "answer.json")
-        paths = [str(each) for each in (package_of(file)[0], root)]
-        request.write_text(json.dumps({"files": list(map(str, files)), "sources": dict(sources), "path": paths}))
+        request.write_text(json.dumps({"files": files, **options}, default=str))
         command = [python, str(_SCRIPT), str(request), str(answer)]
         done = run_confined(command, setup.sandbox, setup.environment, str(root), seconds, folder)
         try:
-            outcomes = json.loads(answer.read_text())
-        except (OSError, ValueError):
-            outcomes = {}
-    if outcomes:
-        return TestRun(outcomes)
+            run = msgspec.json.decode(answer.read_bytes(), type=TestRun)
+        except (OSError, ValueError, msgspec.MsgspecError):
+            run = TestRun({})
+    if run.outcomes:
+        return run
     last_words = done.stdout.strip().rpartition("\n")[2]
     return TestRun({}, "they did not finish in time" if done.timed_out else last_words or "none was collected")

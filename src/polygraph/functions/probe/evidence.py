@@ -5,6 +5,7 @@ from typing import Any
 
 from polygraph.core.display import plural
 from polygraph.core.evidence import Location, Note, Verdict
+from polygraph.functions.probe.oracles import CONVERSION
 from polygraph.functions.probe.runner import Context, Manner, Runner
 from polygraph.functions.probe.search import Search
 from polygraph.functions.spec.specification import Specification
@@ -75,6 +76,12 @@ class Notes:
             message = f"Not counted, as {excuse.reason}: {self._call(call.arguments)}. {call.failure.message}"
             if call.failure.key not in search.triage.proofs:
                 yield Note(excuse.code, message, remedy=_TO_COUNT[excuse.code])
+        for proof in search.triage.proofs.values():
+            if CONVERSION.search(proof.failure.message):
+                message = f"{self._call(proof.arguments)} may be meant to raise {proof.failure.exception}."
+                remedy = "If so, name that exception in the function's documentation, and it will not count."
+                yield Note("may-be-meant", message, remedy=remedy)
+                break
         for name, reason in spec.omitted.items():
             yield Note("parameter-omitted", f"`{name}` always had its default, since {reason}.")
 

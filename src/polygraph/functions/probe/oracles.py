@@ -96,7 +96,7 @@ def _crash(spec: Specification, call: Call) -> Ruling:
     if re.search(r"zip\(\) argument \d+ is (short|long)er", failure.message):
         return Excuse("", "`strict=True` asks for that refusal")
     if (kinds := _kinds_of_non_finite(call.arguments)) and ("inf" in kinds or not spec.is_stated):
-        return _NON_FINITE
+        return Excuse("", "a finite number would show it too") if failure.exception == "TypeError" else _NON_FINITE
     if "offset-naive" in failure.message and not any("tzinfo" in text for text in spec.conditions.pre):
         return Excuse("mixed-time-zones", "it mixes times with and without a zone")
     return failure

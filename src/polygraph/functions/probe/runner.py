@@ -80,10 +80,12 @@ class Runner:
         if self._context.monitor.cancelled:
             self._worker.board[cells.STOP] = 1
 
-    def describe(self) -> Function:
+    def describe(self, target: Target | None = None) -> Function:
+        self.ready()
         try:
-            return self._context.language.describe(self._context.target, self._worker)
+            return self._context.language.describe(target or self._context.target, self._worker)
         except WorkerDied as death:
+            self._worker = self._start()
             raise self._unimportable(death) from None
 
     def load(self, function: Function, conditions: Conditions, sources: Mapping[str, str], *, traced: bool) -> Self:
@@ -123,7 +125,8 @@ class Runner:
     def _restart(self) -> None:
         self._worker.close()
         self._worker = self._start()
-        self.reload()
+        if self._request:
+            self.reload()
 
     def _send(self, method: str, call_seconds: float | None, **arguments: Any) -> None:
         if self._context.monitor.cancelled:
@@ -169,13 +172,17 @@ class Runner:
 
     def ask(self, method: str, **arguments: Any) -> list[bool]:
         """`admit` or `judge`, neither of which calls the function."""
+        return list(self.request(method, None, **arguments) or [False] * len(arguments["inputs"]))
+
+    def request(self, method: str, seconds: float | None, **arguments: Any) -> Any:
+        """Any other request of the service's. None if it ended the worker."""
         self.settle()
-        self._send(method, None, **arguments)
+        self._send(method, seconds, **arguments)
         try:
-            return list(self._worker.receive())
+            return self._worker.receive()
         except WorkerDied:
             self._restart()
-            return [False] * len(arguments["inputs"])
+            return None
 
     def _receive(self, deaths: int) -> Batch:
         assert self._flying

@@ -2,25 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
-from itertools import islice
 from time import monotonic
 from typing import Any
 
 import msgspec
 
-from polygraph.core.errors import Refusal, describe
 from polygraph.execution.watchdog import Halt
-from polygraph.functions import plugins
 from polygraph.functions.inputs.containers import Record
 from polygraph.functions.inputs.ground import Entry, Ground
 from polygraph.functions.inputs.shape import MISFIT, Dice, parts_of, replaced
-from polygraph.functions.inputs.sources import InputSource
 from polygraph.functions.inputs.text import Text
 from polygraph.functions.languages.contract import Arguments
 from polygraph.functions.probe.certify import Proof
-from polygraph.functions.probe.doubts import is_known_to_be_slow
+from polygraph.functions.probe.feed import Feed
 from polygraph.functions.probe.oracles import Oracles
 from polygraph.functions.probe.outcome import Call, Failure
 from polygraph.functions.probe.runner import Batch, Runner
@@ -28,7 +24,6 @@ from polygraph.functions.probe.triage import Triage
 from polygraph.functions.spec.specification import Specification
 
 _FIRST_BATCH, _LARGEST_BATCH, _BATCH_SECONDS = 8, 512, 0.1
-_MOST_ENUMERATED, _MOST_REMEMBERED, _BARREN = 20_000, 2_000_000, 3000
 #: Each of the first calls is made twice, and then one in a few.
 _ALL_TWICE, _TWICE_EVERY = 1500, 8
 #: How long past the budget a failure that was found in time may be examined.
@@ -57,75 +52,13 @@ class Search:
         self.reasons: dict[str, dict[str, Call]] = {status: {} for status in "ixb"}
         #: Whether every possible input has been tried; and whether the sources have no new one.
         self.is_exhaustive = self.is_dry = False
-        self._every = shape.every(_MOST_ENUMERATED)
-        self._unrun: list[Arguments] = []
-        self._seen: set[int] = set()
-        self._sent, self._most = 0, math.inf
-        self._sources = self._open_sources()
-
-    def _open_sources(self) -> dict[str, Iterator[Arguments | None]]:
-        if self._every is not None:
-            return {"every": iter(self._every)}
-        listed: dict[str, InputSource] = plugins.load_all("inputs")
-        return {name: self._open(name, listed[name]) for name in sorted(listed, key=lambda name: listed[name].order)}
-
-    def _open(self, name: str, source: InputSource) -> Iterator[Arguments | None]:
-        proposals = source.propose(self.ground)
-        if plugins.is_built_in("inputs", name):
-            yield from proposals
-        for each in proposals:
-            adopted = each if each is None else self.ground.shape.adopt(each)
-            yield None if adopted is MISFIT else adopted
-
-    def _is_new(self, arguments: Arguments) -> bool:
-        key = hash(msgspec.json.encode(arguments))
-        if key in self._seen:
-            return False
-        if len(self._seen) < _MOST_REMEMBERED:
-            self._seen.add(key)
-        return True
-
-    def _take(self, name: str, room: int) -> list[Arguments]:
-        taken: list[Arguments] = []
-        is_new, proposed = self._is_new, 0
-        try:
-            for arguments in islice(self._sources[name], room + _BARREN):
-                proposed += 1
-                if arguments is None:
-                    return taken
-                if is_new(arguments):
-                    taken.append(arguments)
-                    if len(taken) == room:
-                        return taken
-        except Exception as error:
-            if plugins.is_built_in("inputs", name) or isinstance(error, Refusal):
-                raise
-            raise Refusal(
-                "bad-plugin", f"The input source `{name}` raised {describe(error)}.", "Mend or uninstall it."
-            ) from None
-        if proposed < room + _BARREN:
-            del self._sources[name]
-        return taken
-
-    def _next_inputs(self, size: int) -> list[Arguments]:
-        inputs, self._unrun = self._unrun[:size], self._unrun[size:]
-        if self._every is None:
-            inputs = [each for each in inputs if not is_known_to_be_slow(self.ground.shape, each)]
-        names = list(self._sources)
-        for name in names:
-            room = int(min(size, self._most - self._sent)) - len(inputs)
-            if room > 0:
-                inputs += self._take(name, room if name == names[-1] or not self._sent else (room + 1) // 2)
-        inputs = inputs[: int(min(size, max(0, self._most - self._sent)))]
-        self._sent += len(inputs)
-        return inputs
+        self._feed = Feed(self.ground)
 
     def _compare(self, inputs: list[Arguments]) -> list[list[Any]]:
-        allowed = inputs[: int(max(0, min(len(inputs), self._most - self._sent)))]
-        self._sent += len(allowed)
+        allowed = self._feed.allow(inputs)
         found: list[list[Any]] = [[] for _ in inputs]
         if allowed:
-            fresh = list(map(self._is_new, allowed))
+            fresh = list(map(self._feed.is_new, allowed))
             batch = self._runner.run(allowed, replace(self.triage.manner, compare=True, detail=True))
             for at, call in batch.calls.items():
                 found[at] = call.comparisons
@@ -137,8 +70,7 @@ class Search:
         ground, statuses = self.ground, batch.statuses
         ground.calls += len(statuses) - statuses.count("-")
         if "-" in statuses:
-            self._sent -= statuses.count("-")
-            self._unrun += [given for given, status in zip(batch.inputs, statuses, strict=True) if status == "-"]
+            self._feed.give_back([given for given, status in zip(batch.inputs, statuses, strict=True) if status == "-"])
         self.counts.update(
             statuses if fresh is None else [s for s, is_new in zip(statuses, fresh, strict=True) if is_new]
         )
@@ -162,14 +94,16 @@ class Search:
     def run(self, seconds: float, calls: int | None, should_stop: Callable[[], bool]) -> None:
         """With `calls`, nothing but `seconds` depends on the clock. The next batch is drawn while one runs."""
         runner, deadline = self._runner, monotonic() + seconds
-        self._most, size = calls or math.inf, _FIRST_BATCH
+        self._feed.most, size = calls or math.inf, _FIRST_BATCH
         try:
             runner.deadline = deadline
-            inputs = self._next_inputs(size)
+            inputs = self._feed.batch(size)
             while inputs:
                 started = monotonic()
-                runner.start(inputs, replace(self.triage.manner, twice=1 if self._sent < _ALL_TWICE else _TWICE_EVERY))
-                inputs = self._next_inputs(size) if self.ground.calls else []
+                runner.start(
+                    inputs, replace(self.triage.manner, twice=1 if self._feed.sent < _ALL_TWICE else _TWICE_EVERY)
+                )
+                inputs = self._feed.batch(size) if self.ground.calls else []
                 self._absorb(runner.finish())
                 took = monotonic() - started
                 size = min(size * 2, _LARGEST_BATCH) if calls or took < _BATCH_SECONDS else max(size // 2, 1)
@@ -179,12 +113,12 @@ class Search:
                 runner.deadline = deadline
                 if should_stop():
                     break
-                inputs = inputs or self._next_inputs(size)
-                while self._unrun and not inputs:
-                    inputs = self._next_inputs(size)
+                inputs = inputs or self._feed.batch(size)
+                while self._feed.unrun and not inputs:
+                    inputs = self._feed.batch(size)
             else:
-                self.is_dry = self._sent < self._most
-                self.is_exhaustive = self._every is not None and self.ground.calls >= len(self._every)
+                self.is_dry = self._feed.sent < self._feed.most
+                self.is_exhaustive = self._feed.every is not None and self.ground.calls >= len(self._feed.every)
         except Halt as halt:
             if halt.args[0] == "interrupted":
                 raise

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from polygraph.core.values import canonical
+from polygraph.functions.languages.contract import Type
 from polygraph.functions.probe.outcome import Call
 from polygraph.functions.service.results import observable
 
@@ -55,3 +56,25 @@ def is_constant(pairs: list[tuple[Call, Call]]) -> bool:
     returned = [(before, after) for before, after in pairs if before.status == after.status == "r"]
     old, new = ({canonical(pair[side].result) for pair in returned} for side in (0, 1))
     return len(old) > 1 and len(new) == 1
+
+
+def only_echoes(pairs: list[tuple[Call, Call]]) -> str | None:
+    """The parameter whose value is now always the result, and was not."""
+    returned = [(before, after) for before, after in pairs if before.status == after.status == "r"]
+    for name in returned[0][0].arguments if len(returned) > 20 else ():
+        old, new = (all(pair[side].result == pair[side].arguments.get(name) for pair in returned) for side in (0, 1))
+        if new and not old:
+            return name
+    return None
+
+
+def is_outside(result: Any, declared: Type) -> bool:
+    """Whether a result plainly breaks a declared type: nothing for something, or a plain value for an object."""
+    kind = declared["type"]
+    if kind == "union":
+        return all(is_outside(result, each) for each in declared["of"])
+    if kind in ("any", "unknown", "unbuildable", "ref"):
+        return False
+    if result is None or result == {"$": "undefined"}:
+        return bool(kind != "const")
+    return kind in ("record", "made", "list", "dict", "date", "datetime") and not isinstance(result, list | dict)

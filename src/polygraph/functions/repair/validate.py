@@ -20,7 +20,7 @@ from polygraph.functions.probe.runner import Runner
 from polygraph.functions.probe.search import Search
 from polygraph.functions.probe.seeds import Pair
 from polygraph.functions.repair import overfit, shapes
-from polygraph.functions.repair.behaviour import Change, change, is_constant
+from polygraph.functions.repair.behaviour import Change, change, is_constant, is_outside, only_echoes
 from polygraph.functions.repair.diffs import digest, unified
 from polygraph.functions.source.document import Document
 
@@ -108,7 +108,21 @@ class Validator(ExitStack):
                 is_witness and call.status not in "rx"
             ):
                 return call
+            if is_witness and (why := self._evasion(proof, call)):
+                return Call(call.arguments, "f", failure=Failure(proof.failure.kind, why))
         return None
+
+    def _evasion(self, proof: Proof, call: Call) -> str:
+        """How a call that no longer fails still does not do its job."""
+        function = self._spec.function
+        if call.status == "x" and proof.failure.kind == "postcondition" and self._spec.conditions.pre:
+            return "it is refused, though the preconditions admit it."
+        declared = function.returns
+        declared = function.types[declared["name"]] if declared["type"] == "ref" else declared
+        is_kept = not any(is_outside(each.result, declared) for each in self._before if each.status == "r")
+        if call.status == "r" and is_kept and is_outside(call.result, declared):
+            return f"it returns {self._outcome(call)}, which is outside the declared type."
+        return ""
 
     def screen(self, trial: Trial, *, wanted: str | None = None) -> bool:
         """The quick checks: it compiles, mends the witnesses, and keeps what passed. Stops at the first fault."""
@@ -166,6 +180,8 @@ class Validator(ExitStack):
         if len(pairs) > _FIRST_SAMPLE or len(self._before) <= _FIRST_SAMPLE:
             if is_constant(pairs):
                 trial.faults.append("It returns the same value for every input.")
+            elif name := only_echoes(pairs):
+                trial.faults.append(f"It returns `{name}` for every input.")
             elif sum(each.after.status == "x" for each in changes) > _MOST_REFUSED * sum(
                 call.status == "r" for call in before
             ):
@@ -174,7 +190,8 @@ class Validator(ExitStack):
         if firm and not trial.faults and not self._edits_the_cause(trial):
             old, new = self._outcome(firm[0].before), self._outcome(firm[0].after)
             trial.faults.append(
-                f"It leaves the cause alone, yet changes {self._show(firm[0].before.arguments)} from {old} to {new}."
+                f"It only adds a guard, yet changes {self._show(firm[0].before.arguments)} from {old} to {new}. "
+                "Narrow the guard, or rule such inputs out with --pre."
             )
         return not trial.faults
 
@@ -248,7 +265,9 @@ class Validator(ExitStack):
             return
         if monotonic() > self._deadline:
             raise Halt("timeout")
-        passing = search.passing(_SAMPLE // 2)
+        if not (passing := search.passing(_SAMPLE // 2)):
+            trial.faults.append("It returns on no input of a fresh search.")
+            return
         is_known = any(proof.seeds for id, proof in proofs.items() if id not in trial.mends)
         sample = passing if getattr(context.language, "has_hash_seeds", False) and not is_known else []
         for arguments in self._depending_on_seed(trial, sample)[:1]:

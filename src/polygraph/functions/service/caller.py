@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 from typing import Any
 
 from polygraph.core.errors import describe
@@ -19,24 +15,20 @@ from polygraph.functions.service.arguments import spread
 from polygraph.functions.service.blame import Blame
 from polygraph.functions.service.conditions import compile_condition
 from polygraph.functions.service.reflect import Reflection
-from polygraph.functions.service.results import MOST_ITEMS, PLAIN, non_finite, observable, promises_one_result, snapshot
+from polygraph.functions.service.results import PLAIN, non_finite, observable, promises_one_result, snapshot
 from polygraph.functions.service.subject import Subject
 from polygraph.functions.service.tracer import TooLong, Tracer
+from polygraph.functions.service.values import SIMPLE, Values, listed
 
 Event = dict[str, Any]
-_SIMPLE = PLAIN | {float}
 _LIST_ITERATOR = type(iter(list[Any]()))
-
-
-def _listed(signature: dict[str, Any]) -> list[tuple[str, str]]:
-    return [(each["name"], each["kind"]) for each in signature["parameters"]]
 
 
 class Caller:
     def __init__(self, subject: Subject, tracer: Tracer, pre: list[str], post: list[str], traced: bool) -> None:
         self._subject, self._tracer, self._blame = subject, tracer, Blame(subject.project)
         self.reflection = reflection = Reflection(subject)
-        self._parameters = [("self", "positional")] * bool(subject.owner) + _listed(reflection.signature)
+        self._parameters = [("self", "positional")] * bool(subject.owner) + listed(reflection.signature)
         self._by_name = all(kind in ("either", "keyword") for _, kind in self._parameters) and not hasattr(
             subject.callee, "__wrapped__"
         )
@@ -53,35 +45,17 @@ class Caller:
         self._defaults = {}
         for name, default in reflection.defaults.items():  # copied, since calls may change a default
             self._defaults[name] = copy.copy(default) if type(default) in (list, dict, set) else default
-        self._loop: Any = None
+        self._values = Values(self._find)
+        self._build = self._values.build
         #: The last call's result, and whether it read the clock, randomness or a file.
         self.result: Any = None
-        self.varies = self._is_lazy = False
+        self.varies = False
         self._passed: dict[str, Any] = {}
 
-    def _make(self, encoded: dict[str, Any]) -> Any:
-        if encoded["$"] == "function":
-            if "returns" in encoded:
-                return lambda *_, **__: decode_tree(encoded["returns"], self._make)
-            return lambda first=None, *_, **__: first
-        if encoded["class"] not in self.reflection.classes:
+    def _find(self, name: str) -> tuple[Any, dict[str, Any]]:
+        if name not in self.reflection.classes:
             self.reflection.neighbours()
-        build, maker = self.reflection.classes[encoded["class"]], self.reflection.makers[encoded["class"]]
-        if encoded["$"] == "enum":
-            return build[encoded["name"]]
-        positional, keywords = spread(_listed(maker["constructor"]), self._build(encoded["args"]))
-        made = build(*positional, **keywords)
-        for name, given in encoded.get("then", ()):
-            positional, keywords = spread(_listed(maker["methods"][name]), self._build(given))
-            self._finish(getattr(made, name)(*positional, **keywords))
-        return made
-
-    def _build(self, given: dict[str, Any]) -> dict[str, Any]:
-        built = given.copy()
-        for name, value in given.items():
-            if type(value) not in _SIMPLE:
-                built[name] = decode_tree(value, self._make)
-        return built
+        return self.reflection.classes[name], self.reflection.makers[name]
 
     def _for_conditions(self, given: dict[str, Any]) -> dict[str, Any]:
         seen = self._build(given)
@@ -97,32 +71,7 @@ class Caller:
         else:
             positional, keywords = spread(self._parameters, passed)
             result = subject.callee(*positional, **keywords)
-        return result if type(result) in _SIMPLE else self._finish(result)
-
-    def _finish(self, result: Any) -> Any:
-        """Errors hide in what is lazy."""
-        if inspect.isasyncgen(result):
-            result, self._is_lazy = _drained(result), True
-        if inspect.isawaitable(result):
-            result = self._await(result)
-        if isinstance(result, Iterator) and not hasattr(result, "read"):
-            self._is_lazy = True
-            return list(islice(result, MOST_ITEMS))
-        return result
-
-    def _await(self, awaitable: Any) -> Any:
-        import asyncio
-
-        loop, self._loop = self._loop or asyncio.new_event_loop(), None
-        asyncio.set_event_loop(loop)
-        try:
-            return loop.run_until_complete(awaitable)
-        finally:
-            if loop.is_running() or asyncio.all_tasks(loop):  # what is left behind must not run in a later call
-                with suppress(RuntimeError):
-                    loop.close()
-            else:
-                self._loop = loop
+        return result if type(result) in SIMPLE else self._values.finish(result)
 
     @guarded
     def call(self, given: dict[str, Any], steps: float, twice: bool) -> tuple[str, Event | None]:
@@ -149,7 +98,7 @@ class Caller:
             unmet = self._pre[passed_conditions:] if is_built else []
             why = f"{unmet[0][0]} ({describe(error)})" if unmet else f"building the arguments ({describe(error)})"
             return self._blocked() or ("i", {"why": why})
-        fuel[0], self._is_lazy = steps, False
+        fuel[0], self._values.is_lazy = steps, False
         reads = entropy.reads + guard.reads
         try:
             self.result = result = self._invoke(passed)
@@ -188,12 +137,12 @@ class Caller:
 
     def _holds_by_identity(self, holds: Any, seen: dict[str, Any], passed: dict[str, Any]) -> bool:
         """Conditions see copies, and `result in jobs` may be true only of the very objects that were passed."""
-        kept = {n: v for n, v in passed.items() if type(v) not in _SIMPLE and snapshot(v) == snapshot(seen[n])}
+        kept = {n: v for n, v in passed.items() if type(v) not in SIMPLE and snapshot(v) == snapshot(seen[n])}
         return bool(kept) and bool(holds(**{**seen, **kept}))
 
     def effects(self) -> dict[str, Any]:
         """The last call's mutable arguments, as it left them."""
-        return {name: snapshot(v) for name, v in self._passed.items() if type(v) not in _SIMPLE and not callable(v)}
+        return {name: snapshot(v) for name, v in self._passed.items() if type(v) not in SIMPLE and not callable(v)}
 
     @guarded
     def admit(self, given: dict[str, Any]) -> bool:
@@ -211,7 +160,7 @@ class Caller:
         self._tracer.fuel[0] = 10**6
         try:
             seen = self._for_conditions(given)
-            return self._broken_postcondition(seen, seen, decode_tree(result, self._make), 10**5) is None
+            return self._broken_postcondition(seen, seen, decode_tree(result, self._values.make), 10**5) is None
         except (Exception, TooLong, Hang, Blocked):
             return False
 
@@ -263,13 +212,5 @@ class Caller:
         )
 
     def _failed(self, kind: str, message: str, frames: list[tuple[str, int]], **more: Any) -> tuple[str, Event]:
-        return "f", {"failure": {"kind": kind, "message": message, "frames": frames, "lazy": self._is_lazy, **more}}
-
-
-async def _drained(items: Any) -> list[Any]:
-    found = []
-    async for item in items:
-        found.append(item)
-        if len(found) >= MOST_ITEMS:
-            break
-    return found
+        failure = {"kind": kind, "message": message, "frames": frames, "lazy": self._values.is_lazy, **more}
+        return "f", {"failure": failure}

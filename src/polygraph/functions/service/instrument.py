@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Container
 from typing import Any
 
 HIT, STEP, LEFT, RIGHT = "__pg_hit__", "__pg_step__", "__pg_left__", "__pg_right__"
@@ -15,11 +16,19 @@ def _call(name: str, at: ast.AST, site: int, *arguments: ast.expr) -> ast.Call:
 
 
 class Instrumenter(ast.NodeTransformer):
-    def __init__(self, first_site: int) -> None:
+    def __init__(self, first_site: int, watched: Container[int] = ()) -> None:
+        """A statement that starts on a `watched` line counts as a branch, so that each call says whether it ran."""
+        self._watched = watched
         self._next = first_site
         self._function = 0
         #: Each branch's id, its line, and the first line of its function.
         self.sites: list[tuple[int, int, int]] = []
+
+    def visit(self, node: ast.AST) -> Any:
+        if not (self._function and isinstance(node, ast.stmt) and node.lineno in self._watched):
+            return super().visit(node)
+        mark = ast.copy_location(ast.Expr(self._branch(node)), node)
+        return ast.copy_location(ast.If(ast.Constant(True), [mark, super().visit(node)], []), node)
 
     def _site(self) -> int:
         self._next += 1

@@ -1,4 +1,8 @@
-"""A script: runs test files under pytest, or else unittest, with some source files replaced."""
+"""A script: runs test files under pytest, or else unittest, with some source files replaced.
+
+The request has `files` and `path`; and perhaps `sources`, `seconds` after which no test starts, and `record`, the
+names of the functions in each file whose calls are wanted.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +10,23 @@ import json
 import os
 import runpy
 import sys
+import time
 import unittest
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
 from typing import Any
 
+_MOST_CALLS = 200
+
 
 class _Outcomes(dict):  # type: ignore[type-arg]
     __hash__ = object.__hash__  # type: ignore[assignment]
+    deadline = float("inf")
+    problem = ""
+
+    def pytest_runtest_setup(self, item: Any) -> None:
+        if time.monotonic() > self.deadline:
+            item.session.shouldstop = self.problem = "they did not finish in time"
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         if report.failed or (report.when == "call" and report.passed):
@@ -22,6 +35,29 @@ class _Outcomes(dict):  # type: ignore[type-arg]
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
             self[report.nodeid] = False
+
+
+class _Recorder:
+    def __init__(self, wanted: dict[str, list[str]]) -> None:
+        self._left = {(file, name): _MOST_CALLS for file, names in wanted.items() for name in names}
+        self.calls: list[tuple[str, str, dict[str, str]]] = []
+
+    def notice(self, frame: Any, *_: Any) -> None:
+        code = frame.f_code
+        if self._left.get(key := (code.co_filename, code.co_name)):
+            self._left[key] -= 1
+            names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+            given = {name: ascii(value) for name in names if _is_plain(value := frame.f_locals.get(name, _Recorder))}
+            self.calls.append((*key, given))
+
+
+def _is_plain(value: Any, depth: int = 0) -> bool:
+    if type(value) in (list, tuple, set, dict):
+        items = [*value, *value.values()] if type(value) is dict else value
+        return depth < 4 and len(value) < 50 and all(_is_plain(item, depth + 1) for item in items)
+    if type(value) in (str, bytes):
+        return len(value) < 2000
+    return value is None or (type(value) in (int, float, bool) and abs(value) < 1e100)
 
 
 def _without_pytest(file: str, outcomes: _Outcomes) -> None:
@@ -44,7 +80,10 @@ def _without_pytest(file: str, outcomes: _Outcomes) -> None:
 def main(request_file: str, answer_file: str) -> None:
     with open(request_file) as file:
         request = json.load(file)
-    sources, get_code = {os.path.realpath(k): v for k, v in request["sources"].items()}, SourceFileLoader.get_code
+    sources, get_code = (
+        {os.path.realpath(k): v for k, v in request.get("sources", {}).items()},
+        SourceFileLoader.get_code,
+    )
 
     def patched(loader: SourceFileLoader, name: str) -> Any:
         source = sources.get(os.path.realpath(loader.path))
@@ -53,7 +92,9 @@ def main(request_file: str, answer_file: str) -> None:
     SourceFileLoader.get_code = patched  # type: ignore[method-assign, assignment]
     sys.path[:1] = request["path"]
     sys.dont_write_bytecode = True
-    outcomes = _Outcomes()
+    outcomes, recorder = _Outcomes(), _Recorder(request.get("record", {}))
+    outcomes.deadline = time.monotonic() + request.get("seconds", outcomes.deadline)
+    sys.settrace(recorder.notice if request.get("record") else None)
     if find_spec("pytest"):
         import pytest
 
@@ -63,7 +104,7 @@ def main(request_file: str, answer_file: str) -> None:
         for each in request["files"]:
             _without_pytest(each, outcomes)
     with open(answer_file, "w") as file:
-        json.dump(outcomes, file)
+        json.dump({"outcomes": outcomes, "problem": outcomes.problem, "calls": recorder.calls}, file)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import gc
 import math
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from itertools import islice
 from types import CodeType, FrameType, FunctionType
 from typing import Any
@@ -28,8 +28,8 @@ class TooLong(BaseException):
 
 
 class Tracer:
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, project: Project, watched: Mapping[str, Container[int]] | None = None) -> None:
+        self._project, self._watched = project, watched or {}
         self.hits: set[int] = set()
         #: The steps that the running call may still take, as the only item.
         self.fuel = [math.inf]
@@ -89,6 +89,17 @@ class Tracer:
         if isinstance(function, FunctionType):
             self._reached[function.__code__] = function.__globals__
 
+    def reach_watched(self) -> None:
+        """Each function of the files that have watched lines, since a rare call may be the only one to reach it."""
+        self._functions = {}
+        for each in gc.get_objects():
+            if type(each) is FunctionType and each.__code__.co_filename in self._watched:
+                code = each.__code__
+                found = _enclosing(self._project.tree(code.co_filename).body, code.co_firstlineno)
+                lines = range(found[1].lineno, (found[1].end_lineno or 0) + 1) if found else ()
+                if any(line in self._watched[code.co_filename] for line in lines):
+                    self.reach(each)
+
     def trace_reached(self) -> bool:
         """Whether any code was replaced."""
         reached, self._reached = self._reached, {}
@@ -103,7 +114,7 @@ class Tracer:
             return False
         classes, original = found
         self._done.add((file, original.lineno))
-        instrumenter = Instrumenter(_file_number(file) << 34 | original.lineno << 14)
+        instrumenter = Instrumenter(_file_number(file) << 34 | original.lineno << 14, self._watched.get(file, ()))
         try:
             statement = instrumenter.visit(copy.deepcopy(original))
             for cls in reversed(classes):  # which gives methods their `__class__` and their private names

@@ -1,5 +1,7 @@
 """Everything that is known of a function before it is first called."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -85,10 +87,13 @@ class Specification:
             calls += examples.project_calls(self.index, signature.file, name)
         return [each for call in calls for each in examples.literal_arguments(call, signature.parameters)]
 
-    def infer(self) -> None:
+    def known_calls(self) -> list[dict[str, Any]]:
+        return self._find_calls(self.function.signature, self.defined_name)
+
+    def infer(self, more_calls: Iterable[dict[str, Any]] = ()) -> None:
         function = self.function
         inference = Inference(function, javascript=self.grammar != "python")
-        self._calls = self._find_calls(function.signature, self.defined_name)
+        self._calls = [*more_calls, *self.known_calls()]
         reasons = inference.complete(function.signature, self.document, self.node, self._calls)
         for parameter in function.signature.parameters:
             if parameter.name in reasons:
@@ -114,9 +119,9 @@ class Specification:
         self.omitted = builder.omitted
         return shape
 
-    def examples(self, shape: Record) -> list[Arguments]:
+    def examples(self, shape: Record, calls: list[dict[str, Any]] | None = None) -> list[Arguments]:
         simplest, found = shape.edges(1)[0], []
-        for call in self._calls:
+        for call in self._calls if calls is None else calls:
             adopted = {name: shape.fields[name].adopt(encode(v)) for name, v in call.items() if name in shape.fields}
             example = shape.adopt(simplest | {name: v for name, v in adopted.items() if v is not MISFIT})
             if example is not MISFIT and example not in found:
@@ -131,6 +136,8 @@ class Specification:
         found += list(examples.documented_constants(doc, self.grammar))[:60]
         if self.grammar != "python" or len(self.document.lines) < 150:  # a Python worker finds those that matter
             found += list(constants(self.document.root))[:150]
+        if self.grammar != "python" and re.search(r"= \{\}[^\0]*\w\[[a-z]", self.source):
+            found.append("constructor")  # a key that every plain object already has
         return found
 
 

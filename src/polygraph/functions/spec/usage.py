@@ -1,5 +1,6 @@
 """What a function's use of a variable says about its type."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -41,7 +42,14 @@ _BY_CALLEE |= dict.fromkeys(("sum", "fsum", "mean", "median"), ("numbers",))
 _BY_CALLEE |= dict.fromkeys(
     ("ord", "sub", "match", "search", "findall", "loads", "parse", "parseInt", "test"), ("str",)
 )
-_BY_CALLEE |= {"join": ("texts",), "int": ("number",), "float": ("number",), "entries": ("dict",), "keys": ("dict",)}
+_BY_CALLEE |= {
+    "join": ("texts",),
+    "int": ("number",),
+    "float": ("number",),
+    "dict": ("dict",),
+    "entries": ("dict",),
+    "keys": ("dict",),
+}
 _CLASSES = {"str": "str", "string": "str", "int": "int", "float": "float", "number": "number", "bytes": "bytes"}
 _CLASSES |= {"list": "sequence", "tuple": "sequence", "dict": "dict", "bool": "bool", "boolean": "bool", "set": "set"}
 _DEPTH = 3
@@ -99,7 +107,9 @@ class Usage:
                 yield from (_CLASSES[each] for each in sorted(syntax.names(parent.parent.parent)) if each in _CLASSES)
             yield from _BY_CALLEE.get(name, ())
         elif indexed := syntax.subscript(parent):
-            yield "sequence" if indexed[0] == use else "key"
+            yield "key" if indexed[0] != use else "dict" if _is_own_key(use, indexed[1]) else "sequence"
+        elif parent.type == "dictionary_splat":
+            yield "dict"
         elif parent.type.startswith("for_") and parent.child_by_field_name("right") == use:
             yield "sequence"
         elif parent.type in ("if_statement", "not_operator", "conditional_expression", "ternary_expression"):
@@ -168,6 +178,13 @@ class Usage:
 
 
 _SCALARS: list[Type] = [{"type": "number"}, {"type": "str"}]
+
+
+def _is_own_key(holder: Node, key: Node) -> bool:
+    """As in `for key in holder: holder[key]`."""
+    name, loop = re.escape(syntax.text(holder)), rf"\b{re.escape(syntax.text(key))} in (\w+\()?"
+    function = next((each for each in syntax.ancestors(holder) if each.type in syntax.FUNCTIONS), None)
+    return bool(re.search(rf"{loop}{name}\b(?![.\[])", syntax.text(function).replace(" in range(", "")))
 
 
 def _operand(sign: str, other: Node, is_left: bool) -> Iterator[str]:

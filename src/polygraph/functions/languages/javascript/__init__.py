@@ -19,8 +19,6 @@ from polygraph.functions.languages.javascript.modules import Project, needs_buil
 from polygraph.functions.languages.javascript.witness import witness_code
 from polygraph.functions.source.syntax import GRAMMARS
 
-_SERVICE = str(Path(__file__).with_name("service.mjs"))
-
 
 def _file(target: Target) -> Path:
     if target.file is None:
@@ -31,6 +29,7 @@ def _file(target: Target) -> Path:
 
 class JavaScript:
     name = "javascript"
+    service = str(Path(__file__).with_name("service.mjs"))
     suffixes = tuple(suffix for suffix, grammar in GRAMMARS.items() if grammar != "python")
 
     def functions(self, file: Path) -> list[str]:
@@ -46,13 +45,14 @@ class JavaScript:
         sandbox = replace(setup.sandbox, readable=(*setup.sandbox.readable, *sorted(map(str, readable))))
         return Worker(
             node,
-            _SERVICE,
+            self.service,
             node_environment(setup.environment),
             hash_seed=hash_seed,
             memory_ceiling=setup.memory,
             while_waiting=while_waiting,
             sandbox=sandbox,
             node=True,
+            folder=setup.folder,
         )
 
     def describe(self, target: Target, worker: Worker) -> Function:

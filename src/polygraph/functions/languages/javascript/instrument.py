@@ -1,6 +1,6 @@
 """Adds the calls of trace.mjs to source code. Every line keeps its number, and the code its meaning."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -66,7 +66,11 @@ class Traced:
 
 
 class Instrumenter:
-    def __init__(self, edits: Edits, first_site: int, first_comparison: int, *, branches: bool) -> None:
+    def __init__(
+        self, edits: Edits, first_site: int, first_comparison: int, *, branches: bool, watched: Container[int] = ()
+    ) -> None:
+        """A statement that starts on a `watched` line counts as a branch, so that each call says whether it ran."""
+        self._watched = watched
         self.traced = Traced("")
         self._edits = edits
         self._first = first_site, first_comparison
@@ -100,6 +104,8 @@ class Instrumenter:
     def _branch(self, node: Node, function: Node) -> None:
         edits, get = self._edits, node.child_by_field_name
         body, sign = get("body"), text(get("operator"))
+        if node is not function and line(node) in self._watched and _stands_alone(node):
+            edits.insert(node.start_byte, f";{TRACE}.hit({self._site(function, node)});")
         if node is function and body:
             call = f"{TRACE}.enter({self._site(function, node)})"
             if body.type == "statement_block":
@@ -170,6 +176,13 @@ def _is_constructed(owner: Node) -> bool:
     return False
 
 
+def _stands_alone(node: Node) -> bool:
+    """Whether it is a statement before which another may be put."""
+    is_listed = node.parent is not None and node.parent.type in ("statement_block", "switch_case", "switch_default")
+    is_directive = node.type == "expression_statement" and parts(node)[0].type == "string"
+    return is_listed and node.type.endswith(("_statement", "_declaration")) and not is_directive
+
+
 def _first_statement(node: Node | None) -> Node | None:
     while node is not None and node.type in ("else_clause", "statement_block") and parts(node):
         node = parts(node)[0]
@@ -188,9 +201,17 @@ def _after_directives(body: Node) -> int:
 
 
 @lru_cache(maxsize=1024)
-def prepared(module: Module, first_site: int, first_comparison: int, *, traced: bool, bundled: bool) -> Traced:
+def prepared(
+    module: Module,
+    first_site: int,
+    first_comparison: int,
+    *,
+    traced: bool,
+    bundled: bool,
+    watched: frozenset[int] = frozenset(),
+) -> Traced:
     edits = Edits(module.root, module.source.encode(errors="replace"))
-    instrumenter = Instrumenter(edits, first_site, first_comparison, branches=True)
+    instrumenter = Instrumenter(edits, first_site, first_comparison, branches=True, watched=watched)
     if traced and len(module.source) < _MOST_BYTES:
         instrumenter.visit(module.root)
     for node in module.locators if bundled else ():  # in a bundle they would all be the first file's

@@ -107,7 +107,11 @@ def _described(conditions: list[Condition], module: Module) -> list[dict[str, An
 
 
 def load_request(
-    function: Function, conditions: Conditions, sources: Mapping[str, str], traced: bool
+    function: Function,
+    conditions: Conditions,
+    sources: Mapping[str, str],
+    traced: bool,
+    watched: Mapping[str, frozenset[int]] | None = None,
 ) -> dict[str, Any]:
     project, entries = Project(sources), entries_of(function)
     modules = project.graph(entries)
@@ -118,7 +122,8 @@ def load_request(
     functions: list[list[int]] = []
     files, comparisons, code = [], 0, Traced("")
     for module in reversed(modules):  # the function's own file is last, so that a patch to it renumbers no other
-        code = prepared(module, len(sites), comparisons, traced=traced, bundled=bundled)
+        marked = (watched or {}).get(str(module.path), frozenset())
+        code = prepared(module, len(sites), comparisons, traced=traced, bundled=bundled, watched=marked)
         sites += [[len(sites) + at, str(module.path), *lines] for at, lines in enumerate(code.sites)]
         functions += code.functions.values()
         comparisons += code.comparisons

@@ -95,5 +95,6 @@ export async function loadSubject(request, board) {
     );
   }
   const checks = { pre: conditions(request.pre, pre), post: conditions(request.post, post) };
-  return { loader, holder, name, owned, parameters, constants, classes: classes(request.makers, exports), ...checks };
+  const makers = classes(request.makers, exports);
+  return { loader, exports, holder, name, owned, parameters, constants, classes: makers, ...checks };
 }

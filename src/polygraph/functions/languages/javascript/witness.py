@@ -18,7 +18,7 @@ from polygraph.functions.languages.javascript.modules import Module, Project, ha
 from polygraph.functions.source.syntax import text
 
 _HANG_SECONDS = 5
-_TAKE = """\
+TAKE = """\
 async function take(items) {
   if (!items?.next) return items;
   const taken = [];
@@ -34,7 +34,7 @@ const isFiniteThroughout = (value, seen = new Set()) =>
         .every((item) => isFiniteThroughout(item, seen.add(value)));"""
 
 
-def _relative(path: Path, start: Path | None = None) -> str:
+def _relative(path: Path, start: Path) -> str:
     try:
         relative = Path(os.path.relpath(path, start)).as_posix()
     except ValueError:  # on another drive
@@ -42,23 +42,37 @@ def _relative(path: Path, start: Path | None = None) -> str:
     return relative if relative.partition("/")[0] in (".", "..") else f"./{relative}"
 
 
-def _url(path: Path) -> str:
-    return quoted(re.sub(r"[%#?\\]", lambda found: quote(found[0]), _relative(path)))
+def _url(path: Path, start: Path) -> str:
+    return quoted(re.sub(r"[%#?\\]", lambda found: quote(found[0]), _relative(path, start)))
 
 
 def _listed(pairs: list[tuple[str, str]], joint: str) -> str:
     return "{ " + ", ".join(name if name == alias else f"{name}{joint}{alias}" for name, alias in pairs) + " }"
 
 
-class _Program:
-    def __init__(self, project: Project) -> None:
-        self._project = project
+class Program:
+    def __init__(self, project: Project, start: Path) -> None:
+        """It will be run from the folder `start`."""
+        self._project, self._start = project, start
         self.imports: list[str] = []
         self.setup: list[str] = []
 
     def need(self, names: str, module: str) -> None:
         if (statement := f"import {names} from {quoted(module)};") not in self.imports:
             self.imports.append(statement)
+
+    def finished(self, function: Function, writer: Writer, roots: list[str], *parts: list[str]) -> str:
+        """The whole text, with `roots` of the function's module in scope, and the classes that were written."""
+        wanted = {self._project.module(Path(function.signature.file)): roots}
+        for place in (function.extra["classes"][label] for label in writer.classes):
+            wanted.setdefault(self._project.module(Path(place["file"])), []).append(place["path"][0])
+        taken: set[str] = set()
+        for module, names in wanted.items():
+            wanted[module] = [name for name in dict.fromkeys(names) if name not in taken]
+            taken |= set(names)
+        self.load({module: names for module, names in wanted.items() if names})
+        blocks = ("\n".join(block) for block in (self.imports, self.setup, *parts) if block)
+        return "\n\n".join(blocks) + "\n"
 
     def load(self, wanted: dict[Module, list[str]]) -> None:
         """Bring these roots of each module into scope. Only the first module's may be unexported."""
@@ -72,7 +86,7 @@ class _Program:
         names = [(exported_as(module, root) or "", root_name(root)) for root in roots]
         hidden = [root for root in roots if not exported_as(module, root)]
         if not hidden and is_es_module(module.path):
-            self.imports.append(f"import {_listed(names, ' as ')} from {_url(module.path)};")
+            self.imports.append(f"import {_listed(names, ' as ')} from {_url(module.path, self._start)};")
         else:
             addition = quoted(f"\nexport {_listed([(root, f'__{root}') for root in hidden], ' as ')};" * bool(hidden))
             self.need("{ register }", "node:module")
@@ -85,11 +99,11 @@ class _Program:
                 '  return { format: "module", source: source + ${JSON.stringify(addition)} };',
                 "}`)}`);",
                 f"const {_listed([(name or f'__{alias}', alias) for name, alias in names], ': ')}"
-                f' = await import({_url(module.path)[:-1]}?exported");',
+                f' = await import({_url(module.path, self._start)[:-1]}?exported");',
             ]
 
     def _common(self, module: Module, roots: list[str]) -> None:
-        exported, file = common_exports(module), quoted(_relative(module.path))
+        exported, file = common_exports(module), quoted(_relative(module.path, self._start))
         self.need("{ createRequire }", "node:module")
         if all(root in exported for root in roots):
             for root in roots:
@@ -122,7 +136,7 @@ class _Program:
             addition += f"\nexport {listed} from {quoted(_relative(module.path, home.path.parent))};"
             names += [(f"__{root}", root) for root in classes]
         esbuild = find_esbuild(home.path)
-        nearby = (found := find_package("esbuild", Path.cwd() / "witness.mjs")) and found.samefile(esbuild)
+        nearby = (found := find_package("esbuild", self._start / "witness.mjs")) and found.samefile(esbuild)
         if nearby:
             self.need("{ buildSync }", "esbuild")
         else:  # a pinned test goes to other machines, where the project may have its own, and the home folder differs
@@ -142,9 +156,9 @@ class _Program:
         if re.search(r"(meta\.|__)(dir|file)name", home.source):
             self.need("{ resolve }", "node:path")
             for name, path in (("dirname", home.path.parent), ("filename", home.path)):
-                value = f"JSON.stringify(resolve({quoted(_relative(path))}))"
+                value = f"JSON.stringify(resolve({quoted(_relative(path, self._start))}))"
                 defined += f', __{name}: {value}, "import.meta.{name}": {value}'
-        file, folder = quoted(_relative(home.path)), quoted(_relative(home.path.parent))
+        file, folder = (quoted(_relative(each, self._start)) for each in (home.path, home.path.parent))
         self.setup += [
             f"const url = JSON.stringify(pathToFileURL({file}));",
             "const [built] = buildSync({",
@@ -178,7 +192,7 @@ def _check(condition: Condition, function: Function, writer: Writer, witness: Ca
 
 def witness_code(function: Function, conditions: Conditions, kind: str, witness: CallWitness) -> str:
     project, writer = Project(), Writer(function)
-    home, program = project.module(Path(function.signature.file)), _Program(project)
+    home, program = project.module(Path(function.signature.file)), Program(project, Path.cwd())
     definition = find_definition(home, function.target.name)
     roots, lines, helpers, callee = [definition.path[0]], [], [], reference(definition.path)
     if definition.owned:
@@ -189,7 +203,7 @@ def witness_code(function: Function, conditions: Conditions, kind: str, witness:
         )
     call = f"await {callee}({writer.arguments(function.signature, witness.arguments)})"
     if has(definition.node, "*") or function.extra.get("is_lazy"):
-        helpers, call = [_TAKE], f"await take({call})"
+        helpers, call = [TAKE], f"await take({call})"
 
     if kind in ("postcondition", "nan", "determinism"):
         program.need("assert", "node:assert/strict")
@@ -217,13 +231,4 @@ def witness_code(function: Function, conditions: Conditions, kind: str, witness:
     else:
         lines.append(f"{call};")
 
-    wanted = {home: roots}
-    for place in (function.extra["classes"][label] for label in writer.classes):
-        wanted.setdefault(project.module(Path(place["file"])), []).append(place["path"][0])
-    taken: set[str] = set()
-    for module, names in wanted.items():
-        wanted[module] = [name for name in dict.fromkeys(names) if name not in taken]
-        taken |= set(names)
-    program.load({module: names for module, names in wanted.items() if names})
-    blocks = ("\n".join(block) for block in (program.imports, program.setup, helpers, lines) if block)
-    return "\n\n".join(blocks) + "\n"
+    return program.finished(function, writer, roots, helpers, lines)
