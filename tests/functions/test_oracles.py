@@ -89,6 +89,8 @@ def test_a_huge_input_counts_if_a_bound_admits_it_or_the_code_names_it(probe):
     ("source", "code"),
     [
         ("def f(x: float): return round(x)", "non-finite-input"),
+        ("def f(s: str, at: int): return s[at]", "misuse"),
+        ("def f(b: bytes): return b.decode()", "misuse"),
         ("def f(n: int, form: str = '%d'): return form % n", "misuse"),
         ("def f(s):\n '>>> f(\"12\")'\n return int(s)", "misuse"),
     ],

@@ -38,6 +38,8 @@ def misuse(
     """`arguments` are shrunk, so any optional one among them is needed for the failure."""
     if failure.kind != "crash" or spec.is_stated:
         return None
+    if _refuses_an_argument_as_given(spec, failure):
+        return _BAD_VALUE
     options = {each.name for each in spec.function.signature.parameters[1:] if each.optional and each.kind != "rest"}
     is_known = any(_has_a_format(spec, ground, name) for name in arguments)
     if is_known and (_is_spread_badly(spec, failure) or (failure.foreign and _STATED_RULE.search(failure.message))):
@@ -58,6 +60,21 @@ def misuse(
             if calls and all(_rejects_alike(call, failure) for call in calls):
                 return _BAD_TEXT
     return None
+
+
+def _refuses_an_argument_as_given(spec: Specification, failure: Failure) -> bool:
+    """As in `items[at]` and `data.decode(encoding)`, where the caller chose every operand."""
+    file, number = failure.frames[-1] if failure.frames else ("", 0)
+    if spec.node is None or spec.documents[file].function_holding(number) != spec.node:
+        return False
+    line, names = spec.documents[file].line(number), [each.name for each in spec.function.signature.parameters]
+    given = "(?:" + "|".join(names) + ")"
+    if failure.exception == "IndexError":
+        return line.count("[") == 1 and bool(re.search(rf"\b{given}\[{given}\]", line))
+    if failure.exception in ("error", "PatternError"):
+        return any(re.search(r"format|fmt|pattern|regex", name) and name in line for name in names)
+    is_decoded = failure.exception == "UnicodeDecodeError" and re.search(rf"\b{given}\.decode\(", line)
+    return bool(is_decoded) or "unknown encoding" in failure.message
 
 
 def _is_spread_badly(spec: Specification, failure: Failure) -> bool:
