@@ -28,10 +28,8 @@ _PRETENCES = (
 
 
 def described_version(side: Side) -> str:
-    """`v1.2-3-gabc` becomes `1.2.post3`."""
-    text = re.sub(r"-(\d+)-g[0-9a-f]+$", r".post\1", side.described.removesuffix("-dirty")).removesuffix(".post0")
     try:
-        return str(Version(re.sub(r"^\D*", "", text) if text != side.commit[: len(text)] else ""))
+        return str(Version(side.described))
     except InvalidVersion:
         return "0.0.0"
 

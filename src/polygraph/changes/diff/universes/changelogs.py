@@ -33,7 +33,7 @@ def _version(text: str) -> Version | None:
 
 def _headings(lines: list[str]) -> Iterator[_Heading]:
     is_code = False
-    for at, (line, below) in enumerate(zip(lines, [*lines[1:], ""], strict=True)):
+    for at, (line, below) in enumerate(zip(lines, [*lines[1:], ""], strict=False)):
         is_underline = at and lines[at - 1].strip() and len(line.strip()) > 3 and _RULE.fullmatch(line)
         if line.startswith("```") and not is_underline:
             is_code = not is_code

@@ -64,7 +64,7 @@ def uv_settings() -> tuple[dict[str, str], list[str]]:
 
     uv is never left to look for a settings file, since it might find one in the tree under test."""
     pip, file = _pip_settings(), _uv_file()
-    own = {name: value for name, value in os.environ.items() if _OWN.fullmatch(name)}
+    own = {name: value for name, value in os.environ.items() if value and _OWN.fullmatch(name)}
     variables = {"UV_CONFIG_FILE": str(file)} if file else {"UV_NO_CONFIG": "1"}
     for theirs, ours in (("cert", "SSL_CERT_FILE"), ("client-cert", "SSL_CLIENT_CERT")):
         if pip.get(theirs):

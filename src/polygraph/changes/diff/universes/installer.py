@@ -99,7 +99,7 @@ class Installer:
 
     def wheels_first(self, attempt: Callable[[bool], None], folder: Path, lines: Sequence[str]) -> None:
         """Calls `attempt` without builds, and if that fails, in an emptied `folder` with them."""
-        if not any("git+" in line for line in lines):
+        if not any("git+" in line for line in lines):  # git would offer the user's keys to a stranger's address
             try:
                 return attempt(False)
             except Unbuilt as error:

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from polygraph.changes.diff.universes import poetry
 from polygraph.changes.diff.universes.requirements import dig, name_of, text_of, toml_of
@@ -24,8 +25,6 @@ def _address(package: dict[str, Any]) -> str:
     source, vcs = dig(package, "source"), dig(package, "vcs")
     inner = source.get("subdirectory") or vcs.get("subdirectory") or package.get("subdirectory")
     if "git" in source:  # uv: address?rev=tag&subdirectory=folder#commit
-        from urllib.parse import parse_qs, urlsplit
-
         parts = urlsplit(source["git"])
         inner = parse_qs(parts.query).get("subdirectory", [""])[0]
         address = f"git+{parts.scheme}://{parts.netloc}{parts.path}@{parts.fragment}"
@@ -36,8 +35,8 @@ def _address(package: dict[str, Any]) -> str:
     elif vcs:
         address = f"git+{vcs['url']}@{vcs['commit-id']}"
     else:
-        address = source.get("url", "") if source.get("type", "url") == "url" else dig(package, "archive.url") or ""
-        address = address or dig(package, "archive.url") or ""
+        is_index = source.get("type", "url") != "url"
+        address = "" if is_index else source.get("url") or dig(package, "archive.url") or ""
     return address + (f"#subdirectory={inner}" if inner and address else "")
 
 

@@ -229,10 +229,14 @@ def _written_version(manifest: Manifest, tree: Path) -> str:
 def read_manifest(folder: Path, tree: Path) -> Manifest:
     manifest = Manifest(folder)
     _read_setup_cfg(manifest, text_of(folder / "setup.cfg", tree), tree)
-    if "setup" in (source := text_of(folder / "setup.py", tree)) and re.search(r"setuptools|distutils|skbuild", source):
+    if has_script := bool(re.search(r"setuptools|distutils|skbuild", source := text_of(folder / "setup.py", tree))):
         _read_setup_py(manifest, source)
-        manifest.is_dynamic |= not manifest.name and not (folder / "pyproject.toml").exists()
     _read_pyproject(manifest, toml_of(folder / "pyproject.toml", tree), tree)
+    manifest.generates |= has_script and not manifest.name
+    texts = [manifest.name, manifest.version, manifest.python, *manifest.roots, *manifest.version_files]
+    texts += [target for table in manifest.entry_points.values() for target in table.values()]
+    if not all(isinstance(text, str) and "\0" not in text for text in texts):
+        raise TypeError("a name, a version or a path is not text")
     if not manifest.version[:1].isdigit():
         manifest.version = _written_version(manifest, tree) if manifest.name else ""
     manifest.extras = {canonicalize_name(extra): lines for extra, lines in manifest.extras.items()}

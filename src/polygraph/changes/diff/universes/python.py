@@ -36,7 +36,7 @@ class PythonBuilder:
         is_isolated = False
         try:
             project = read_project(self._side)
-            if not project.is_bare or (theirs and not theirs.is_bare and project.tests.requirements):
+            if not project.is_bare:
                 interpreter = self._choose(project, theirs)
                 if project.manifests[0].is_dynamic or project.manifests[0].generates:
                     project = read_project(self._side, lambda manifest: self._build(manifest, interpreter))

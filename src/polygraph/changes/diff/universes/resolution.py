@@ -123,6 +123,10 @@ class Resolver:
                     self.installer.uv(words, entry, builds=builds)
 
             self.installer.wheels_first(attempt, entry, pins)
+            if pins:  # workers cannot write here, and each would compile all that it imports
+                command = [self.interpreter.path, "-ISm", "compileall", "-qq", "-x", r"[/\\](tests|lexers)[/\\]", "env"]
+                with suppress(Unbuilt):
+                    self.installer.confined(command, entry, lambda scratch: {})
 
         environment = self.installer.cached("environments", [lines, self.interpreter], make) / "env"
         if not os.path.exists(python_in(environment)):
