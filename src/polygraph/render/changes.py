@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from polygraph.core.change import Bump, ChangeFinding, ChangeSubject, Claim
 from polygraph.core.display import plural
+from polygraph.core.evidence import Verdict
 from polygraph.render.lines import Line
 
 _STYLES = {"consistent": "bold green", "inconsistent": "bold red", "confirmed": "green", "contradicted": "bold red"}
@@ -99,8 +100,11 @@ def _bump(bump: Bump, *, is_brief: bool) -> Iterator[Line]:
     yield from ([(f"    {text}", "")] for text in shown)
 
 
-def ruling(subject: ChangeSubject) -> tuple[str, str]:
-    return subject.ruling, _STYLES.get(subject.ruling, "bold yellow")
+def ruling(subject: ChangeSubject, verdict: Verdict) -> tuple[str, str]:
+    """With its style. An interruption or a refusal must not hide behind `consistent`."""
+    is_worse = subject.ruling == "consistent" and verdict is not Verdict.CLEAN
+    word = str(verdict) if is_worse or verdict in (Verdict.ERROR, Verdict.REFUSED) else subject.ruling
+    return word, _STYLES.get(word, "bold yellow")
 
 
 def evidence_lines(subject: ChangeSubject) -> Iterator[Line]:

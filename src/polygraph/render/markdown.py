@@ -104,8 +104,7 @@ def _folded(summary: str, body: str) -> str:
 
 def _report(report: Report) -> Iterator[_Block]:
     first = report.subjects[0] if len(report.subjects) == 1 else None
-    is_ruled = isinstance(first, ChangeSubject) and report.verdict not in (Verdict.ERROR, Verdict.REFUSED)
-    outcome = first.ruling if is_ruled and isinstance(first, ChangeSubject) else report.verdict
+    outcome = changes.ruling(first, report.verdict)[0] if isinstance(first, ChangeSubject) else report.verdict
     yield _Block(_HEAD, f"## Polygraph{' ' * bool(report.command)}{_prose(report.command)}: {outcome}")
     yield from (_note(note, "") for note in report.notes)
     for subject in sorted(report.subjects, key=lambda subject: list(Verdict).index(subject.verdict)):

@@ -139,7 +139,7 @@ def _figures(subject: Subject) -> Iterator[Line]:
 
 
 def _change(subject: ChangeSubject) -> Iterator[Line]:
-    yield [(subject.name, "bold"), (": ", ""), comparing.ruling(subject)]
+    yield [(subject.name, "bold"), (": ", ""), comparing.ruling(subject, subject.verdict)]
     yield from comparing.evidence_lines(subject)
     for note in subject.notes:
         yield from ([], *_note(note, "  "))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from textwrap import dedent
 from typing import Literal
 
-_LONGEST_LINE, _MOST_LINES = 4000, 200
+_LONGEST_LINE, _MOST_LINES, _MOST_LINES_IN_ALL = 4000, 200, 20_000
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*([^`]*)$")
 _HEADING = re.compile(r" {0,3}#{1,6}\s+(.*)|\*\*([^*]{1,80})\*\*:?$")
 _BULLET = re.compile(r"(\s*)(?:[-*+\u2022]|\d{1,3}[.)])\s+(?:\[([ xX]?)\](?:\s+|$))?(.*)")
@@ -19,7 +19,8 @@ _TRAILER = re.compile(
 )
 _HIDING = re.compile(r"(?i)`[^`\n]{1,200}`|<!--|</?(?:details|blockquote)\b[^<>]{0,80}>")
 _PASTED = re.compile(
-    r"(?i)release notes|change ?log|commits|dependabot|sourced from|original (?:prompt|issue)|@?\w+/\w"
+    r"(?i)\s{0,20}<summary>(?:<\w+>)?[^<]{0,80}?"
+    r"(?:release notes|change ?log|commits|dependabot|sourced from|original (?:prompt|issue)|\w/[\w.-]+ \()"
 )
 
 
@@ -55,14 +56,16 @@ def _visible(text: str) -> str:
             at = len(text) if end < 0 else end + 3
         elif tag[1] == "/":
             depth = max(depth - 1, 0)
-        elif depth or "blockquote" in tag or _PASTED.search(text[at : at + 200].partition("</summary>")[0]):
+        elif depth or "blockquote" in tag or _PASTED.match(text, at):
             depth += 1
         start = at
     return "".join(kept) + text[start:] * (not depth)
 
 
 def blocks(text: str) -> Iterator[Block]:
-    lines = (line[:_LONGEST_LINE].rstrip() for line in _visible(text.lstrip("\ufeff")).splitlines())
+    lines = (
+        line[:_LONGEST_LINE].rstrip() for line in _visible(text.lstrip("\ufeff")).splitlines()[:_MOST_LINES_IN_ALL]
+    )
     current: Block | None = None
     is_skipping = is_in_list = False
     for line in lines:

@@ -40,16 +40,24 @@ def keeping(clause: Text, known: Collection[str]) -> Keeping | None:
     if not found or phrases.DENIED.search(words[: found.start()]) or words.rstrip().endswith("?"):
         return None
     subject, rest = clause.cut(0, found.start()), clause.cut(found.end())
+    if phrases.OTHER_STANDARD.match(rest.words):
+        return None
+    is_partial = False
     names = names_in(rest, known) if re.match(r" ?(?:in|to|for|of) (?:callers of )?[§\w]", rest.words) else []
     names = names or names_in(clause.cut(found.start(), found.end()), known)
     if found.re is phrases.SAME:
         # In "Simplify `f`, output is unchanged", only the last part is the subject.
+        if subject.words.endswith(" and "):  # "`f` now rounds and is otherwise unchanged"
+            subject = subject.cut(len(subject.words))
         joints = [each.end() for each in re.finditer(r"(?<!§)(?:, | and )|: | \(|\bso |, (?!§)", subject.words)]
         subject = subject.cut(joints[-1] if joints and subject.words[joints[-1] :].strip() else 0)
         names = names or names_in(Text(subject.raw + "is unchanged", subject.words + "is unchanged"), known)
         is_behaviour = phrases.SAME_SUBJECT.search(subject.words)
         is_acting = re.match(r"behav|work|act|function|return|give|produce", found[0])
         is_named = names and re.search(r"(?:§|\w[_.]\w+|^\w+|function|method|class|itself)\W*$", subject.words)
+        is_partial = not (is_behaviour or is_named)
+        if phrases.PARTIAL.search(subject.words) and not names:
+            return None
         if not (is_behaviour or is_named or is_acting) or ("§" in subject.words and not names):
             return None
         if phrases.NOT_BEHAVIOUR.search(subject.words) and not re.search(r"(?i)behavio|result|output", subject.words):
@@ -63,11 +71,14 @@ def keeping(clause: Text, known: Collection[str]) -> Keeping | None:
     )
     if re.search(r"(?i)\b(?:other than|except|else|other)\b", subject.words):
         names = []
-    return Keeping(found.start(), names, bool(is_relative))
+    return Keeping(found.start(), names, bool(is_relative) or is_partial)
 
 
-def is_chore(text: str) -> bool:
-    return bool(phrases.CHORE.search(text)) and not phrases.NOT_CHORE.search(text)
+def is_chore(text: str, names: Collection[str] = ()) -> bool:
+    found = phrases.CHORE.search(text)
+    return found is not None and not (
+        phrases.NOT_CHORE.search(text) or (names and phrases.MAY_BE_CHORE.search(found[0]))
+    )
 
 
 def _main_names(text: Text, known: Collection[str]) -> list[str]:
@@ -84,13 +95,16 @@ def _removal(clause: Text, verb: re.Match[str], known: Collection[str]) -> Decla
         return Declaration(Force.STRONG, names)
     place = re.search(r" (?:from|in|inside|into|out of|of) ", target)
     own = names_in(clause.cut(0, verb.end() + place.start() if place else None), known)
-    is_direct = re.match(r"(?:(?:the|unused|deprecated|old|legacy|public|obsolete|dead|function|method|class) )*(?:§|\S+(?: to |\W*$))", target)  # fmt: skip  # noqa: E501
+    is_direct = phrases.NAMED_OBJECT.match(target)
     if is_direct and own and not is_private(own[0]) and not re.search(r"§ (?:call|check|loop|branch|import)", target):
         is_inner_move = verb[0].lower().startswith("mov") and not re.search(r" (?:to|into) ", target)
         return None if is_inner_move else Declaration(Force.STRONG, own, aspects={"removed"})
     if verb["moves"] or is_direct or is_chore(target) or phrases.INNER.search(target):
         return None
-    if re.search(r"§|\b(?:checks?|guards?|code|branch|calls?|copy|wrapper|dependency)\b", target[: place.start() if place else None]):  # fmt: skip  # noqa: E501
+    if re.search(
+        r"§|\b(?:checks?|guards?|code|branch|calls?|copy|wrapper|dependency)\b",
+        target[: place.start() if place else None],
+    ):
         return None
     return Declaration(Force.WEAK, names, is_sequel=False)
 
@@ -108,7 +122,7 @@ def _command(clause: Text, known: Collection[str]) -> Declaration | None:
     if not (verb := verb or phrases.MAY_DECLARE.match(words, start)):
         return None
     target, names = words[verb.end() :].strip(), _main_names(clause, known)
-    if is_chore(target) or re.fullmatch(r"(?:issue )?[\W\d]*", target.replace("§", "x")):
+    if is_chore(target, names) or re.fullmatch(r"(?:issue )?[\W\d]*", target.replace("§", "x")):
         return None
     if force is Force.WEAK:
         is_adding = verb[0].lower().startswith(("add", "introduc", "implement", "expos"))
@@ -151,15 +165,19 @@ def _statement(clause: Text, known: Collection[str]) -> Declaration | None:
         is_outcome = is_seen and re.search(r"\b(?:rais|throw|crash|reject|warn|print)", is_seen[0])
         if phrases.HOW.match(rest) and not (is_outcome or phrases.WHAT.search(rest)):
             continue
+        if phrases.SAME.match(rest):
+            continue
         if not is_seen and names and all(map(is_private, names)):
             continue
         if also := phrases.AFFECTS.search(words, found.end()):
             names = [*names, *names_in(clause.cut(also.end()), known)]
-        return Declaration(Force.STRONG if is_seen or own else Force.WEAK, names)
+        return Declaration(Force.STRONG if is_seen and not phrases.MEANS.search(rest) else Force.WEAK, names)
     if phrases.NOW.search(words):
         return None
     is_told = phrases.CHANGES.search(words) or phrases.ONLY_CHANGE.search(words) or phrases.WRONG.search(words)
-    if is_told and not re.search(r"(?i)\b(?:no|not|never|nothing|without)\b|n't", words.partition(":")[0][:40]):
+    if is_told and not re.search(
+        r"(?i)\b(?:no|not|never|nothing|without|may|only the)\b|n't", words.partition(":")[0][:40]
+    ):
         return Declaration(Force.STRONG, _main_names(clause, known))
     if found := phrases.INSTEAD.search(words):
         is_how = phrases.HOW.match(found[0]) or phrases.HOW.match(words[found.end() :].strip().replace("§", "x"))
@@ -176,5 +194,7 @@ def declaration(clause: Text, known: Collection[str]) -> Declaration | None:
     command = _command(clause, known)
     if command and command.force is Force.STRONG:
         return command
-    is_chore_told = phrases.ABOUT_CHORES.match(words) or re.match(r"(?i)\W*(?:add|updat)\w* (?:\w+ ){0,3}(?:tests?|docs)\b", words)  # fmt: skip  # noqa: E501
+    is_chore_told = phrases.ABOUT_CHORES.match(words) or re.match(
+        r"(?i)\W*(?:add|updat)\w* (?:\w+ ){0,3}(?:tests?|docs)\b", words
+    )
     return None if is_chore_told else _statement(clause, known) or command

@@ -26,19 +26,24 @@ _INPUTS: dict[Any, re.Pattern[str]] = {
     "single": either(r"\b(?:single|one)[- ](?:item|element|value|character|entry|row|word|sample)|\bsingleton"),
 }
 _ASPECTS = {
-    "exception": either(r"\b(?:rais(?:es?|ed|ing)(?! the)|throw\w*|threw|crash\w*|exceptions?|reject\w*)\b"),
+    "exception": either(
+        r"\b(?:rais(?:es?|ed|ing)(?! the| \S+ (?:from \S+ )?to \d)|throw\w*|threw|crash\w*|exceptions?|reject\w*)\b"
+    ),
     "wording": either(r"\b(?:error|exception|warning)(?:'s)? (?:messages?|text)\b|\bwording\b|\breword"),
     "arguments": either(r"\bin[- ]place\b|\bmutat|\bmodif\w+ (?:\w+'?s? ){1,2}(?:argument|input|list|dict|array)"),
     "output": either(r"\bprint(?:s|ed|ing)?\b|\bstd(?:out|err)\b|\blog(?:s|ged|ging)\b"),
     "warnings": either(r"\bwarn(?:s|ed|ings?)?\b|\bdeprecat"),
     "order": either(r"(?<!\bin )\border(?:ing|ed)?\b|\bin order\b(?! to)|\b(?:un)?sorted\b"),
-    "type": either(r"\breturn type|\breturn\w* an? (?:tuple|list|set|dict|generator|iterator|float|int|string)\b.* (?:instead|rather)"),  # noqa: E501
+    "type": either(
+        r"\breturn type|\breturn\w* an? (?:tuple|list|set|dict|generator|iterator|float|int"
+        r"|string)\b.* (?:instead|rather)"
+    ),
     "parameters": either(
         r"\bsignature\b|keyword-only|\b(?:add|new|remov|drop|renam|takes|accepts|gains)\w* (?:(?!for |on )\S+ ){0,4}"
         r"(?:parameter|param|argument|option|kwarg|keyword|flag)s?\b"
     ),
     "hang": either(r"\b(?:hangs?|hanging|hung|infinite loop|forever|never (?:returns|terminates|ends))\b"),
-}  # fmt: skip
+}
 #: A result is no input: "returns `None` for an empty list" speaks of empty lists.
 _RESULT = either(
     r"\b(?:return|giv|gave|yield|produc)\w* (?:an? )?\S+(?: (?:list|string|dict|array|tuple))?",
@@ -75,7 +80,8 @@ _FASTER = either(r"(?<!fail )(?<!fails )\b(?:faster|quicker|as fast|speed(?:s|in
 _TIME = either(r"\b(?:run ?time|time|takes?|took|latency|bench\w*|runs?)\b")
 _NOT_FASTER = either(
     r"(?:\b(?:not|no|never)|n't) (?:\w+ ){0,2}(?:faster|quicker|speed)|\b(?:slower|just as fast|might|may|could)\b",
-    r"\b(?:time-?out|delay|default|ttl|interval|backoff|expir\w+|ci|tests?|suite|builds?|imports?|start-?up|install\w*)\b",
+    r"\b(?:time-?out|delay|default|ttl|interval|backoff|expir\w+|ci|tests?|suite|builds?|imports?"
+    r"|start-?up|install\w*)\b",
 )
 _UNITS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "min": 60.0}
 _UNITS |= {"second": 1.0, "seconds": 1.0, "minute": 60.0, "minutes": 60.0, "milliseconds": 1e-3}
@@ -147,13 +153,15 @@ def sizes(text: str) -> list[int]:
 
 
 _PASS = either(
-    r"\b(?:tests?|suite|specs|pytest|jest|vitest)\b(?: \([^()]*\))?:?(?: (?:all|still|are|is|remains?|stays?|now|continues? to|cases))*"
+    r"\b(?:tests?|suite|specs|pytest|jest|vitest)\b(?: \([^()]*\))?:?(?: (?:all|still|are|is|remains?"
+    r"|stays?|now|continues? to|cases))*"
     r" (?:pass(?:es|ed|ing)?|green|succeeds?)\b",
     r"\b\d+ (?:passed|passing)\b|\bpass(?:es|ed)? (?:all|the)(?: \w+){0,2} (?:tests|suite)\b|\ball green\b",
-)  # fmt: skip
+)
 _NO_PASS = either(
-    r"\b(?:make sure|ensure|please|should|must|if|until|once|whether|not|to make|except)\b|n't|(?<!\b0 )\bfail(?:ed|ing|s)\b"
-)  # fmt: skip
+    r"\b(?:make sure|ensure|please|should|must|if|until|once|whether|not|to make|except)\b|n't"
+    r"|(?<!\b0 )\bfail(?:ed|ing|s)\b"
+)
 
 
 def passing(clause: Text) -> tuple[bool, int | None]:
@@ -169,9 +177,11 @@ def passing(clause: Text) -> tuple[bool, int | None]:
 _VERSION = r"[~^<>=v ]{0,4}(\d[\w.+!*-]{0,40}?)(?:,[<>=\d.]+)?(?=\.?(?:$|[\s,;)]))"
 _PACKAGE = r"(@?[A-Za-z][\w./-]{0,100})(?:\[\w+\])?"
 _BUMP = re.compile(
-    r"(?i)(?:\b(?:bump|upgrad|updat|pin|downgrad)(?:e|e?s|n?ed|ing)?|(?<=\d),? and|(?<=\d),) (?:the )?(?:(?:dev )?dependency |package )?"
-    rf"{_PACKAGE}(?: (?:requirement|dependency|version|pin))?:? (?:from {_VERSION} to|\(?{_VERSION} (?:->|\u2192|=>|to)|to) (?:version )?{_VERSION}"
-)  # fmt: skip
+    r"(?i)(?:\b(?:bump|upgrad|updat|pin|downgrad)(?:e|e?s|n?ed|ing)?|(?<=\d),? and"
+    r"|(?<=\d),) (?:the )?(?:(?:dev )?dependency |package )?"
+    rf"{_PACKAGE}(?: (?:requirement|dependency|version|pin))?:? (?:from {_VERSION} to"
+    rf"|\(?{_VERSION} (?:->|\u2192|=>|to)|to) (?:version )?{_VERSION}"
+)
 BUMPS = either(r"^(?:bump|upgrad|updat|pin|downgrad)\w* ")
 BUMPS_MANY = either(
     r"^(?:bump|upgrade|update|refresh)\w* (?:[\w-]+ ){0,3}(?:dependencies|deps|lock ?file|requirements|group)\b",

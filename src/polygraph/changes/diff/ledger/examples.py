@@ -20,22 +20,31 @@ _KEYWORDS = _WORDS | {"new", "await", "not", "and", "or", "in", "is", "int", "st
 _TENSES: dict[Tense, re.Pattern[str]] = {
     "same": either(r"\b(?:still|unchanged|continues? to|as before|same|both before and after)\b"),
     "before": either(
-        r"\b(?:before|previous(?:ly)?|was|were|old|used to|currently|today|formerly|originally|actual|got|no longer|would)\b",
-        r"\b(?:on (?:main|master)|without th\w+|returned|gave|raised|threw|crashed|produced|yielded|failed|repro\w*|the bug|problem)\b",
+        r"\b(?:before|previous(?:ly)?|was|were|old|used to|currently|today|formerly|originally|actual"
+        r"|got|no longer|would)\b",
+        r"\b(?:on (?:main|master)|without th\w+|returned|gave|raised|threw|crashed|produced|yielded"
+        r"|failed|repro\w*|the bug|problem)\b",
     ),
-    "after": either(r"\b(?:after|now|new|expected|should|with th\w+ (?:pr|change|fix|patch)|this (?:pr|branch)|fixed|becomes)\b"),
-}  # fmt: skip
+    "after": either(
+        r"\b(?:after|now|new|expected|should|with th\w+ (?:pr|change|fix|patch)|this (?:pr|branch)|fixed|becomes)\b"
+    ),
+}
 _ARROW = r"(?:-+>|=>|\u2192|\u21d2|===?)"
 _VALUE = re.compile(
     rf"§+|¤+|(?<![\w.])-?\d+(?:\.\d+)?(?!\w)|\b(?:{'|'.join(sorted(_WORDS))})\b|{EXCEPTION}|\[\]|\{{\}}"
 )
 #: What may stand just before an outcome, and just after it.
 _GIVES = either(
-    rf"(?:\b(?:return(?:s|ed|ing)?|gives?|gave|produce[sd]?|is|was|be|becomes|evaluates to|equals|(?:rais|throw)\w+|throw|threw"
-    rf"|(?:crash|fail)\w* with|now|before|after|previously|expected|got|actual|instead of|rather than|not|from|to)|{_ARROW}):? ?(?:an? )?$",
+    rf"(?:\b(?:return(?:s|ed|ing)?|gives?|gave|produce[sd]?|is|was|be|becomes|evaluates to|equals"
+    rf"|(?:rais|throw)\w+|throw|threw"
+    rf"|(?:crash|fail)\w* with|now|before|after|previously|expected|got|actual|instead of|rather than"
+    rf"|not|from|to)|{_ARROW}):? ?(?:an? )?$",
     r"^:? $",
-)  # fmt: skip
-_ENDS = either(rf"$|[.,;:)]| (?:\(|{_ARROW}|instead|rather|and\b|but\b|now|before|after|again|as\b|to\b|because|which|like|[-\u2014\u2013] )")  # fmt: skip  # noqa: E501
+)
+_ENDS = either(
+    rf"$|[.,;:)]| (?:\(|{_ARROW}|instead|rather|and\b|but\b|now|before|after|again|as\b|to\b"
+    rf"|because|which|like|[-\u2014\u2013] )"
+)
 #: A block with such a line is the implementation or a shell session, not a use of the project.
 _DEFINITION = re.compile(
     r"(?m)^[ \t]*(?:(?:export |async )*(?:def|class|function|return|for|while|if|elif|with) |[$@] ?\w)"
@@ -162,9 +171,10 @@ def in_sentence(sentence: Text, known: Collection[str] | None, default: Tense = 
     calls = [
         span
         for span in spans
-        if is_call(span[2], known) and (span[3] or not re.fullmatch(r"[\w.$]+\(\)", span[2]))
+        if is_call(span[2], known)
+        and (span[3] or not re.fullmatch(r"[\w.$]+\(\)", span[2]))
         and not (outcome(span[2]) and span is not spans[0] and _GIVES.search(sentence.words[: span[0]]))
-    ]  # fmt: skip
+    ]
     for at, (start, end, code, value) in enumerate(calls):
         lead = sentence.words[calls[at - 1][1] if at else 0 : start]
         when = tense(re.split(r"[;.] ", lead)[-1]) if not at or re.search(r"[;.] ", lead) else ""

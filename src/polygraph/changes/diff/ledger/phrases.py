@@ -11,7 +11,7 @@ def either(*patterns: str) -> re.Pattern[str]:
 _BEHAVIOUR = r"(?:behaviou?rs?|functionality|semantics)"
 _RESULTS = rf"(?:{_BEHAVIOUR}|results?|outputs?|return values?|answers?)"
 _SEEN = r"(?:behaviou?r(?:al)?|functional(?:ity)?|semantic|observable|(?:user[- ])?visible|user[- ]facing|logic(?:al)?|runtime|output)"
-_FULLY = r"(?:(?:exactly|all|fully|completely|entirely|otherwise|still|strictly|functionally|therefore|also|left|\w+-for-\w+) )*"
+_FULLY = r"(?:(?:exactly|all|fully|completely|entirely|otherwise|still|strictly|functionally|therefore|also|left|deliberately|intentionally|\w+-for-\w+) )*"
 _BE = r"(?:is|are|be|remains?|stays?|was|were)"
 #: What code does that a caller can see.
 DOES = (
@@ -34,6 +34,9 @@ KEPT = either(
     rf"\b(?:preserv|keep|retain|maintain)\w* (?:(?:the|all|its|their|exact|same|existing|current|original|public|observable|external) ){{0,4}}{_BEHAVIOUR}",
     rf"\b(?:same|identical|equivalent|unchanged) (?:(?:public|observable|exact|external|inputs,? same) )?{_RESULTS}\b(?! (?:type|format|shape|file|dir|buffer|list|twice|as §))",
     r"\bno (?:other|further) changes?\b(?! (?:to|in|are needed|needed|required))|\bnothing else (?:\w+ ){0,2}(?:chang|affect|touch|differ|move)\w*",
+    rf"\bno (?:other|existing) (?:{_RESULTS}|functions?|callers?|inputs?) (?:is|are|should be) (?:affected|changed|touched)",
+    r"\b(?:equivalent|identical) to the (?:old|previous|original)|\b(?:implementations|versions|forms) are equivalent",
+    r"\bno changes? to (?:any )?existing (?:functions|methods|code)",
     r"\bnothing (?:observable |visible )?(?:changes|should change|has changed)|\bnon-?functional (?:change|refactor|clean)",
     rf"\b{_SEEN}(?: \w+)? (?:changes?|impact)\W{{1,3}}(?:none|no)\W*$|\bno-?op (?:refactor|change|clean)|\b(?:change|pr|this) is a no-?op",
     r"(?-i:\bNFCI?\b)(?=[\]):]|\W*$)(?<!to NFC)(?<!in NFC)(?<!as NFC)(?<!use NFC)|\bdrop-in\b",
@@ -41,15 +44,15 @@ KEPT = either(
 #: These say so of their subject, which must be behaviour, callers or a name.
 SAME = either(
     rf"\b(?:{_BE} )?{_FULLY}(?:unchanged|unaffected|untouched|identical|the same(?! \w)|the same (?=as|for|in|on|except|apart|other|but|and))",
-    rf"\b{_BE} {_FULLY}(?:preserved|equivalent|intact|as before|not (?:affected|changed|altered|impacted))",
+    rf"\b{_BE} {_FULLY}(?:preserved|equivalent|intact|as before|as (?:it|they) w(?:as|ere)|alone|not (?:affected|changed|altered|impacted|touched))",
     rf"\b(?:behav|work|act|function)\w* {_FULLY}(?:just )?(?:the same|identically|as (?:before|(?:it|they) (?:did|always)))",
     r"(?:\b(?:does|do|did|should|will|has|have)(?: not|n't)|\bwon't) (?:changed?|differ|be affected|notice)\b(?! (?:the|an?|its|how|§))",
-    rf"\b(?:returns?|gives?|produces?) {_FULLY}(?:the same|what (?:it|they) did)\b[^,]{{0,30}}\bbefore",
+    rf"\b(?:returns?|gives?|produces?) {_FULLY}(?:the same|what (?:it|they) did)\b(?:[^,]{{0,30}}\b(?:before|for (?:all|every|any))\b| (?:\w+s|thing)\b)",
     r"\bmatch(?:es)? the (?:old|previous|original) (?:implementation|code|version)",
 )
 SAME_SUBJECT = either(
     rf"\b{_RESULTS}\b(?! (?:type|format|shape|file|dir))",
-    r"\b(?:callers?|call sites|users|consumers|clients|everything|the rest|(?:all|any|every) other|other (?:inputs|cases|functions|values))\b",
+    r"\b(?:callers?|call sites|users|consumers|clients|everything|the rest|(?:all|any|every) other|(?:other|existing) (?:cases|functions|methods|values|code)|inputs?)\b",
     r"^\W*(?:(?:and|but|so) )?(?:otherwise|it|they)?\W*$",
 )
 NOT_BEHAVIOUR = either(
@@ -58,14 +61,24 @@ NOT_BEHAVIOUR = either(
 STILL = either(rf"\b(?:still|continues? to) (?:\w+ly )?(?:{DOES}|is §|→|->)", r"\b(?:unchanged|as before)\W*$")
 RELATIVE = either(
     r"\b(?:other|otherwise|else|further|rest|remaining|existing|except|apart|aside|beyond|besides|outside|additional)\b",
-    r"\b(?:for|on|with|when|if) (?!all\b|any\b|every\b|callers|users|no\b|the public)[\w§]|\b(?:valid|by default)\b",
+    r"\b(?:for|on|with|when|if) (?!all\b|any\b|every\b|callers|users|no\b|the public)[\w§]|\b(?:valid|by default|non-\w+|\w+ inputs? (?:is|are))\b",
 )
 EXCEPT = either(r",? \(?\b(?:except(?: that| for)?|(?:apart|aside) from|other than|besides|beyond|save for)\b:? ")
 ONLY_CHANGE = either(rf"\b(?:only|sole|one) (?:(?:intended|intentional|{_SEEN}) ){{1,2}}(?:change|difference)\b")
+NOTHING_MORE = either(r"^\W*(?:that|this)(?:'s| is) the only (?:\w+ )?(?:change|difference)\W*$")
 #: Before a phrase of keeping, these take it back.
 DENIED = either(
     r"(?:\b(?:not|never|no longer|cannot|hardly)|n't)(?: [\w-]+){0,4} $",
+    r"\b(?:now|previously|used to|before th\w+ \w+)\b(?:(?!and|with|otherwise)[^,:(])*$",
     r"\b(?:almost|nearly|mostly|largely|roughly|whether|if|unless|unsure|claim(?:s|ed)|said|please|make sure)\b[^,]*$",
+)
+#: After a phrase of keeping: the comparison is not with the old code.
+OTHER_STANDARD = either(
+    r" as (?!before|previously|it |they |today|ever|always|far|well|the (?:old|previous|original|current|existing|loop)|(?:on )?ma(?:in|ster))"
+)
+#: "Rounding behaviour is unchanged" speaks of one part.
+PARTIAL = either(
+    rf"\b(?!(?:the|its|their|all|and|any|other|public|observable|external|visible|overall|existing|runtime|final|so|that|but|default|remaining|resulting|returned|facing|\w+ly|s)\b)[a-z]+ {_RESULTS}\W*$"
 )
 DOUBT = either(
     r"(?:\bnot|n't) (?:\w+ ){0,2}(?:an? )?(?:pure(?:ly)?|just|only|strict(?:ly)?|mere(?:ly)?|simple) (?:an? )?(?:refactor|clean|cosmetic)",
@@ -113,14 +126,16 @@ LEAD = re.compile(
 _CHORE = (
     r"(?:typos?|spelling|grammar|lint\w*|tests?|specs|testing|test cases?|coverage|doc(?:s|strings?|umentation|tests?)?|comments?"
     r"|readme|changelog|ci|workflows?|build|mypy|flake8|ruff|eslint|pyright|typ(?:e hints?|e annotations?|ings?|e errors?|es)"
-    r"|annotations?|imports?|formatting|indentation|benchmarks?|examples?|badges?|links?|fixtures?|pre-commit|merge conflicts?|review \w+)"
+    r"|annotations?|naming|pylint|imports?|formatting|indentation|benchmarks?|examples?|badges?|links?|fixtures?|pre-commit|merge conflicts?|review \w+)"
 )
 #: The object of a verb, when it is nothing that a caller sees.
 CHORE = either(
     rf"^(?:(?!in |for |on |when |of |to |with |from )[\w§-]+ ){{0,3}}{_CHORE}(?=\W*$|[,:(]| (?:in|for|to|on|of|and|that|from|with|covering|about|so|warnings?|errors?|failures?|issues?|suite|cases?|§|\())",
     r"\b(?:in|to|from) (?:the )?(?:readme|docs|documentation|docstrings?|changelog|comments?|tests?|test suite|ci)\W*$",
 )
-NOT_CHORE = either(r"\b(?:messages?|output|number|date|currency|price|parsing|support|crash|handling)\b")
+#: These are chores only where no function is named.
+MAY_BE_CHORE = either(r"\b(?:imports?|formatting|indentation|links?|build|type errors?)\b")
+NOT_CHORE = either(r"\b(?:messages?|output|number|date|currency|price|parsing|support|crash|handling|import of)\b")
 INNER = either(
     rf"^(?:[\w-]+ ){{0,2}}(?:{_WASTE}|helpers?|private|internal|temporar\w+|local|intermediate|cach\w+|fast[- ]path|early|"
     r"allocations?|loops?|variables?|lookup table|constants?|__slots__|duplication|indirection|nesting|shared|manual)\b"
@@ -129,7 +144,7 @@ ABOUT_CHORES = either(rf"^\W*(?:(?:the|all|our|its|new|existing|unit|these|a) )*
 FIXES = either(r"(?:fix(?:e[sd]|ing)?|correct(?:s|ed)?|repair(?:s|ed)?|mend(?:s|ed)?)\b:? ?")
 #: Verbs that open a declaration, and verbs that do so only in a description that is not of a refactor.
 DECLARES = either(
-    r"(?:add(?:s|ed)?|remove[sd]?|drop(?:s|ped)?) support\b ?|(?:support|allow|disallow|forbid|reject|deprecate)(?:s|e?d)?\b ?",
+    r"(?:add(?:s|ed)?|remove[sd]?|drop(?:s|ped)?) support\b ?|(?:support|allow|disallow|forbid|reject|deprecate)(?:s|e?d)?\b(?! (?:us|me|the (?:upcoming|next))\b) ?",
     r"(?:change|raise|lower|increase|decrease|reduce|update|bump|set)[sd]? (?=(?:the )?(?:[\w§]+ )?(?:default|limit|timeout|threshold|maximum|minimum))",
     r"(?:improve|reword|change|clarify|update)[sd]? (?=(?:the )?(?:\S+ )?(?:error |warning )?(?:messages?|wording))",
 )
@@ -140,6 +155,9 @@ MAY_DECLARE = either(
     r"(?:don't|do not|never|always|only) (?=\w)",
 )
 REMOVES = either(r"(?:remove[sd]?|drop(?:s|ped)?|delete[sd]?|(?P<moves>rename[sd]?|move[sd]?))\b ?")
+NAMED_OBJECT = either(
+    r"(?:(?:the|unused|deprecated|old|legacy|public|obsolete|dead|function|method|class) )*(?:§+(?:$|[,.]| (?:to|and|from|in|into|as|function|method|class|\())|\S+(?: to |\W*$))"
+)
 REMOVED = either(r" (?:is|are|was|were|has been|have been) (?:now )?(?:removed|renamed|deleted|gone|deprecated)\b")
 NOW = either(r"\b(?:now|no longer|used to(?<!is used to)(?<!are used to)(?<!be used to)|previously|from now on)\b,? ?")
 VISIBLE = either(rf"(?:(?:it|they|we|is|are|be|gets?|also|only|always|never|\w+ly) )*{DOES}")
@@ -149,32 +167,38 @@ HOW = either(
     r"(?:use|using|call|build|built|allocat|delegat|live|rel[yi]|shar|iterat|loop|cop[yi]|cach|creat|comput|recomput|reus|"
     r"stor|need|necessary|import|depend|walk|scan|rescan|recurs|go(?:es)? through|wrap|inherit|construct|compil|precompil|"
     r"recompil|precomput|implement|defin|written|liv|sit|mov|inlin|split into|duplicat|repeat|look|track|hold|maintain|"
-    r"document|typed|annotat|tested|covered|short-circuit|bail|exit|break|materiali[sz]|concatenat|memoi[sz]|perform|"
+    r"document|typed|annotat|tested|covered|short-circuit|bail|exit|breaks? out|materiali[sz]|concatenat|memoi[sz]|perform|"
     r"run|access|visit|travers|re-\w+|happen|done|backed|consist|contain(?:s)? (?:the|only|a) (?:logic|loop))(?:e?s|e?d|e|ing)?\b"
     r"|(?:fast|quick|simpl|short|clear|clean|small|cheap|easi|flatt)(?:er)?\b|more (?:readable|efficient|concise)|one-liner|single"
     r"|thin|linear|quadratic|static|module-level|private helper|[~\d.]+ ?(?:x|\u00d7|%|lines|times)|about|at least|twice|O\(|§+(?: |\W*$)"
-    r"|(?:has|have) (?:\w+ ){0,2}(?:type|doc|test|helper|branch|loop|return)|takes? [~\d]|reads? (?:better|more|top)"
+    r"|(?:has|have|had) (?:\w+ ){0,2}(?:one\b|nested|type|doc|test|helper|branch|loop|return)|takes? [~\d]|reads? (?:better|more|top)"
     r"|(?:does|makes?) (?:\w+ ){1,2}(?:pass|lookup|work)|stops? (?:at|early|as soon|after|once))",
     r".*\b(?:early|directly|inline|once|up ?front|lazily|internally|in (?:one|a single) (?:pass|place|expression|branch|step)"
     r"|(?:by|in|into) (?:a|the|one) (?:\w+ )?(?:helper|loop|comprehension)|(?:one|a single) (?:pass|loop|expression)|temporary|intermediate)\b",
 )
+#: After a verb that may be of either kind, these tell of means.
+MEANS = either(r"\b(?:through|via|using|together|first|(?:with|from) (?:an? |one |§))")
 #: These are seen by a caller, whatever the verb.
 WHAT = either(
     r"\b(?:rounding|half[- ](?:up|even)|utc|by default|as (?:the|its) default|case-(?:in)?sensitiv\w+|time ?zone)\b"
 )
-INSTEAD = either(r"\b(?:returns?|raises?|throws?|gives?|yields?|prints?)\b.*\b(?:instead of|rather than)\b")
+INSTEAD = either(
+    r"\b(?:returns?|raises?|throws?|gives?|yields?|prints?)\b.*\b(?:instead of|rather than)\b",
+    r"(?<=§ )\w+s\b.*\b(?:instead of|rather than)(?= (?:rais|throw|crash|fail|return))",
+)
 WRONG = either(
     r"\b(?:incorrectly|wrongly|erroneously|mistakenly|off[- ]by[- ]one)\b|\b(?:returned|gave|produced) (?:\w+ )?(?:wrong|incorrect)",
     r"\b(?:crashed|hung|blew up|was (?:broken|wrong|crashing))\b",
 )
 PAST = either(
-    rf"(?:§|\w) (?:(?:was|were|would|did not|didn't) {DOES}|(?:\w+ly )?(?:returned|raised|threw|gave|ignored|failed|dropped)\b)"
+    rf"(?:§|\w) (?:(?:was|were|would|did not|didn't) {DOES}|(?:\w+ly )?(?:returned|raised|threw|gave|ignored|failed|dropped|(?<=§ )\w+ed)\b)"
 )
 FOLLOWS = either(
     r"^\W*(?:as a (?:result|consequence)|consequently|so|therefore|hence|this means|which means|likewise)\b"
 )
 AFFECTS = either(r"\b(?:(?:also )?affects|(?:so|as) do(?:es)?|same (?:goes |fix )?(?:for|in)|carries over to)\b ")
 CHANGES = either(
+    rf"\b(?:as a|one) side[- ]effect\b.*\b{DOES}",
     rf"^\W*(?:breaking(?: changes?)?|{_SEEN} changes?): (?!none|no\b|n/a)",
     rf"\b(?:changes?|alters?) (?:the )?{_RESULTS} (?:of|for|when)\b|\b{_RESULTS} (?:of \S+ )?(?:changes|differs)\b(?!:)",
 )

@@ -26,6 +26,10 @@ class Said:
     #: For a kept claim that may be about one item among several: that item's names.
     item: list[str] | None = None
 
+    @property
+    def declares(self) -> bool:
+        return self.entry.claim.kind in ("changed", "mended")
+
 
 @dataclass
 class Reader:
@@ -40,6 +44,9 @@ class Reader:
     has_doubt: bool = False
     #: Whether its title is of docs, tests or the like.
     is_quiet: bool = False
+    #: What a title that no rule reads would declare, should the text go on to say "no other changes".
+    unread_title: Said | None = None
+    _is_in_body: bool = False
     _heading: str = ""
     _section: list[str] = field(default_factory=list)
     _topic: list[str] = field(default_factory=list)
@@ -71,8 +78,12 @@ class Reader:
         labels = [name for each in (scope, prefix[1] or "") if (name := resolve(each, self.known))]
         self.subject = self._topic = names_in(text, self.known) or labels
         self._sentence(text, whole, is_title=True)
-        is_chore_named = is_chore(re.sub(r"(?i)^(?:fix|add|correct|update|remove|improve)\w* ", "", text.words))
-        is_fix = kind in phrases.FIX_TYPES or bool(prefix[3]) or self.source == "issue"
+        is_chore_named = is_chore(
+            re.sub(r"(?i)^(?:fix|add|correct|update|remove|improve)\w* ", "", text.words), self.subject
+        )
+        is_fix = (
+            kind in phrases.FIX_TYPES or bool(prefix[3]) or self.source == "issue" or text.words.startswith("Revert ")
+        )
         if is_fix and not is_chore_named and not self._since(start, "changed", "mended", "bumped", "faster"):
             is_crash = self.source == "issue" and re.search(examples.EXCEPTION, text.raw)
             if self.source != "issue" or not (phrases.TIDY.search(text.words) or text.words.endswith("?")):
@@ -94,14 +105,26 @@ class Reader:
         is_tidy = bool(phrases.TIDY.search(text.words) or (renamed and is_private(renamed[1])))
         # "Deduplicate tags" and "Extract the year" may be features.
         if re.match(r"(?i)(?:de-?dup|extract|remove duplicate)", text.words) and not re.search(_OF_CODE, text.words):
-            is_tidy = is_tidy and bool(self.subject) and not re.search(r" (?:in|from) ", text.words)
+            is_tidy = is_tidy and bool(self.subject) and not re.search(r"(?<!§) (?:in|from) ", text.words)
         is_mixed = any(each.force is Force.STRONG for each in changes)
+        if not (
+            changes
+            or is_tidy
+            or is_bump
+            or is_chore_named
+            or kind in phrases.TIDY_TYPES
+            or phrases.HOW.match(text.words.lstrip("§: "))
+        ):
+            entry = Entry(Claim("changed", whole, self.source), list(self.subject))
+            details.describe(entry, text)
+            self.unread_title = Said(entry, is_title=True)
         if kind in phrases.TIDY_TYPES or (
             not is_mixed and (is_routine or (is_tidy and (not is_fix or is_chore_named)))
         ):
             self._imply(whole, self.subject if self.source == "commit" else None)
 
     def read(self, block: Block) -> None:
+        self._is_in_body = True
         if block.kind == "table":
             self._table(block.rows)
         elif block.kind == "code":
@@ -206,15 +229,19 @@ class Reader:
         if block and phrases.WHOLE.search(words) and not re.search(r"(?i)\b(?:and|plus) (?:\w+ ){0,2}fix", whole):
             is_rest = phrases.THE_REST.search(words)
             self._imply(whole, None if is_rest else self.subject if self.source == "commit" else [])
-        if phrases.ONLY_CHANGE.search(words):
+        if phrases.ONLY_CHANGE.search(words) or phrases.NOTHING_MORE.match(words):
             self._add("kept", whole).entry.is_relative = True
+            if phrases.NOTHING_MORE.match(words):
+                return
         if kept := keeping(clause, self.known):
             self._around(clause, kept.at, whole, block)
             return
         names = names_in(clause, self.known)
         is_listed = block and block.kind == "bullet" and (phrases.KEPT_SECTION.search(self._heading))
         if (phrases.STILL.search(words) or is_listed) and not phrases.NOW.search(words):
-            if (names or self._topic) and not shown and not phrases.ABOUT_CHORES.match(words):
+            is_of_code = not (phrases.ABOUT_CHORES.match(words) or phrases.NOT_BEHAVIOUR.search(words))
+            is_said = is_listed or re.search(r"still|continue", words)
+            if (names or self._topic) and not shown and is_of_code and is_said:
                 entry = self._add("kept", whole, names or self._topic).entry
                 entry.is_relative = not (is_listed and re.fullmatch(r"[§, ]+(?:and §+)?", words))
                 details.describe(entry, clause)
@@ -222,7 +249,7 @@ class Reader:
                 each.outcomes = {"same": next(iter(each.outcomes.values()), "")}
             return
         found = declaration(clause, self.known)
-        if not found and names and self._since(0, "changed", "mended") and not phrases.UNDONE.search(words):
+        if not found and names and any(each.declares for each in self.said[-20:]) and not phrases.UNDONE.search(words):
             follows = phrases.FOLLOWS.match(words) and re.search(rf"{phrases.DOES}|changes", words)
             if (follows and not phrases.HOW.match(words.rpartition("§ ")[2])) or phrases.AFFECTS.search(words):
                 found = Declaration(Force.STRONG, names)
@@ -259,7 +286,13 @@ class Reader:
         is_raising = re.search(r"(?i)(?:\bnow |^)(?:\w+ly )?(?:raise|throw)s?\b", words)
         is_avoided = re.search(examples.EXCEPTION, clause.raw) and re.match(r"(?i)\W*(?:fix|avoid|prevent)", words)
         is_mend = is_mend or bool(phrases.MENDS.search(words) or phrases.STOPS_RAISING.search(words) or is_avoided)
-        entry = self._add("mended" if is_mend and not is_raising else "changed", whole, names, found.force).entry
+        last = self.said[-1].entry if self.said else None
+        if last and last.claim.kind in ("changed", "mended") and not found.names and re.search(r"instead\W*$", words):
+            details.describe(last, clause)  # "It raised on an empty list. Return 0 instead."
+            return
+        # In the body of a refactor, "Fixes the warning" and "Allows for more formats" are seldom about callers.
+        force = found.force if names or is_mend or not self._is_in_body else Force.WEAK
+        entry = self._add("mended" if is_mend and not is_raising else "changed", whole, names, force).entry
         details.describe(entry, clause)
         entry.aspects = found.aspects or entry.aspects
 
@@ -325,8 +358,12 @@ class Reader:
             self._shown[key] = shown, text, owner
 
     def finish(self, earlier: list[Said], passage: str) -> None:
-        """Gives each example to the claim that it illustrates. Only one that shows a difference makes a claim itself."""
+        """Gives each example to the claim that it illustrates. One that shows a difference is a claim itself."""
+        nameless = next((each for each in (*earlier, *self.said) if each.declares and not each.entry.names), None)
+        steps = {shown.code.rpartition("\n")[0] for shown, _, _ in self._shown.values()}
         for shown, text, owner in self._shown.values():
+            if shown.code in steps and not shown.outcomes:
+                continue
             name = called(shown.code, self.known)
             if not name:
                 name = next(filter(None, (called(line, self.known) for line in shown.code.split("\n")[::-1])), None)
@@ -348,10 +385,10 @@ class Reader:
                     entry.examples.append(Example(shown.code, value, value))
                 continue
             is_difference = {"before", "after"} <= outcomes.keys() and (before or after)
-            changes = [each for each in (*earlier, *self.said) if each.entry.claim.kind in ("changed", "mended")]
+            changes = [each for each in (*earlier, *self.said) if each.declares]
             owner = owner or next((each for each in changes[::-1] if _is_about(each.entry, name)), None)
             if not owner and not is_difference:
-                owner = next((each for each in changes if not each.entry.names), None)
+                owner = nameless
             if not owner and (is_difference or self.source == "issue"):
                 is_mend = before.startswith("raises") and not after.startswith("raises")
                 owner = self._add("mended" if is_mend else "changed", text, [name])

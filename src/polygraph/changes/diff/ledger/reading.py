@@ -65,20 +65,19 @@ def read_claims(passages: list[Passage], known: Collection[str]) -> list[Entry]:
     return [entries[at] for at in sorted(chosen[:_MOST_CLAIMS])]
 
 
-def _declares(said: Said) -> bool:
-    return said.entry.claim.kind in ("changed", "mended")
-
-
 def _drop_weak(said: list[Said]) -> list[Said]:
     """Beside a claim that behaviour is kept, "Skip the sort" tells how the code works."""
     whole = [each.entry for each in said if each.entry.claim.kind == "kept" and not each.entry.names]
     is_stated = any(not each.is_relative for each in whole)
-    is_implied = any(each.claim.implied for each in whole)
-    if any(_declares(each) and each.is_title and each.force is Force.STRONG for each in said):
+    is_implied = bool(whole) and all(each.claim.implied for each in whole)
+    if any(each.declares and each.is_title and each.force is Force.STRONG for each in said):
+        # Under "Fix the crash", "no behaviour change" can only mean no other.
         is_stated = is_implied = False
+        for entry in whole:
+            entry.is_relative = True
 
     def stands(each: Said) -> bool:
-        is_specific = each.entry.inputs or each.entry.aspects
+        is_specific = each.entry.inputs or each.entry.literals or (each.entry.aspects and each.entry.names)
         return each.force is Force.STRONG or not (is_stated or (is_implied and not is_specific))
 
     return list(filter(stands, said))
@@ -86,23 +85,36 @@ def _drop_weak(said: list[Said]) -> list[Said]:
 
 def _name_title(said: list[Said]) -> None:
     """A title that names nothing sums up the body, and so declares no more than the body does."""
-    body = [each.entry for each in said if _declares(each) and each.entry.names and not each.is_title]
+    body = [each.entry for each in said if each.declares and each.entry.names and not each.is_title]
     for entry in (each.entry for each in said if each.is_title and not each.entry.names and body):
         entry.names = list(dict.fromkeys(name for each in body for name in each.names))[:20]
         for each in body[:20]:
             absorb(entry, replace(each, examples=[replace(one, before="", after="") for one in each.examples]))
 
 
+def _message(readers: list[Reader]) -> list[Said]:
+    """What a title and its body say together."""
+    said = _drop_weak([each for reader in readers for each in reader.said])
+    kept = [each.entry for each in said if each.entry.claim.kind == "kept" and not each.entry.names]
+    has_others = any(re.search(r"(?i)\b(?:other\w*|else|rest|only)\b", each.claim.text) for each in kept)
+    if (
+        has_others
+        and all(each.is_relative and not each.claim.implied for each in kept)
+        and not any(each.declares for each in said)
+    ):
+        said = [*(reader.unread_title for reader in readers if reader.unread_title), *said]
+    _name_title(said)
+    return said
+
+
 def _settled(readers: list[Reader]) -> Iterator[Entry]:
-    own = [said for reader in readers if reader.source in ("releases", "title", "description") for said in reader.said]
-    messages = [_drop_weak(own), *(_drop_weak(each.said) for each in readers if each.source in ("commit", "issue"))]
-    for message in messages:
-        _name_title(message)
+    own = [each for each in readers if each.source in ("releases", "title", "description")]
+    messages = [_message(own), *(_message([each]) for each in readers if each.source in ("commit", "issue"))]
     said = [each for message in messages for each in message]
     # A commit's "Return early" or an issue's title must not undo what the description says of the whole.
     if any(each.entry.claim.kind == "kept" and not each.entry.names and each.item is None for each in messages[0]):
         said = [each for each in said if each.force is Force.STRONG or each.entry.claim.source != "commit"]
-    declared = [each.entry for each in said if _declares(each)]
+    declared = [each.entry for each in said if each.declares]
     changed = {name for entry in declared for name in entry.names}
     has_doubt = any(reader.has_doubt for reader in readers)
     has_unexplained_commit = any(
