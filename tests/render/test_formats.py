@@ -152,11 +152,11 @@ def test_markdown_is_cut_between_blocks_and_keeps_what_matters(limit):
 
 
 def results(report):
-    return json.loads(sarif(report))["runs"][0]["results"]
+    return json.loads(sarif(report, "1.0"))["runs"][0]["results"]
 
 
 def test_sarif_puts_a_finding_on_its_changed_line_in_the_repository():
-    (only,) = json.loads(sarif(inconsistent()))["runs"]
+    (only,) = json.loads(sarif(inconsistent(), "1.0"))["runs"]
     (result,) = only["results"]
     place = {"artifactLocation": {"uri": "lib/my%20slugs.py"}, "region": {"startLine": 7}}
     assert (result["level"], result["locations"]) == ("error", [{"physicalLocation": place}])

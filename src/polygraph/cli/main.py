@@ -152,7 +152,7 @@ def _text(report: Report, form: str) -> str:
     if form == "sarif":
         from polygraph.render.sarif import sarif
 
-        return sarif(report)
+        return sarif(report, __version__)
     if form == "junit":
         from polygraph.render.junit import junit
 

@@ -9,7 +9,6 @@ from pathlib import PurePath
 from typing import Any
 from urllib.parse import quote
 
-from polygraph import __version__
 from polygraph.core.change import ChangeFinding, ChangeSubject
 from polygraph.core.evidence import Finding, Location, Note, Report, Subject, Verdict, finding_id
 from polygraph.render.changes import clip
@@ -25,7 +24,7 @@ _RULES = {
 }
 
 
-def sarif(report: Report) -> str:
+def sarif(report: Report, version: str) -> str:
     results = sorted(_results(report), key=lambda result: list(_LEVELS.values()).index(result["level"]))
     notices = [_notice(note) for each in (report, *report.subjects) for note in getattr(each, "notes", ())]
     if len(results) > _MOST_RESULTS:
@@ -46,7 +45,7 @@ def sarif(report: Report) -> str:
         "toolExecutionNotifications": notices[:1000],
     }
     run = {
-        "tool": {"driver": {"name": "Polygraph", "version": __version__, "rules": list(map(_rule, rules))}},
+        "tool": {"driver": {"name": "Polygraph", "version": version, "rules": list(map(_rule, rules))}},
         "automationDetails": {"id": f"polygraph/{report.command or 'usage'}/"},
         "invocations": [invocation],
         "results": results,
