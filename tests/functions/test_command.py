@@ -42,10 +42,10 @@ def test_a_folder_is_probed_in_parallel_and_pinned_in_both_languages(save):
 
 
 def test_a_module_and_an_instances_method_can_be_named(save, monkeypatch):
-    save("class A:\n def half(self, *texts): return len(texts[0]) / 2\nshared = A()", "lib/tool/deep.py")
+    save("class A:\n def half(self, *texts: str): return 2 / len(texts[0])\nshared = A()", "lib/tool/deep.py")
     monkeypatch.setenv("PYTHONPATH", str(Path("lib").absolute()))
     (subject,) = api.probe("tool.deep:shared.half", calls=300, repair_budget=0).functions
-    assert (subject.name, witnesses(subject)) == ("tool.deep:shared.half", [("crash", "shared.half()")])
+    assert (subject.name, witnesses(subject)) == ("tool.deep:shared.half", [("crash", "shared.half('', '')")])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from polygraph.core.files import read_text
 from polygraph.core.monitor import Monitor, Progress, Tally
 
 if TYPE_CHECKING:
-    from polygraph.core.settings import ProbeSettings, Settings
+    from polygraph.core.settings import DiffSettings, ProbeSettings, Settings
     from polygraph.functions.languages.contract import Setup
     from polygraph.functions.run import Task
 
@@ -99,7 +99,7 @@ def probe(
 
 def worker_setup(
     settings: "Settings",
-    bounds: "ProbeSettings",
+    bounds: "ProbeSettings | DiffSettings",
     python: str | None,
     level: str | None,
     network: bool,

@@ -32,7 +32,8 @@ class ChangeWitness:
     after: str = ""
     language: str = "python"
     #: What differs: `result`, `type`, `order`, `exception`, `wording`, `arguments`, `state`, `output`, `warnings`,
-    #: `hang`, `removed`, `parameters` or `constant`. For a contradicted claim, also `speed`, `tests` or `version`.
+    #: `hang`, `removed`, `parameters` or `constant`. For a contradicted claim:
+    #: `claim`, `speed`, `tests` or `version`.
     aspect: str = "result"
 
 

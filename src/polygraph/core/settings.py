@@ -51,8 +51,18 @@ class ProbeSettings(msgspec.Struct, forbid_unknown_fields=True):
         parse_size(self.max_memory)
 
 
-_TABLES = {"check": CheckSettings, "probe": ProbeSettings}
-_Table = TypeVar("_Table", CheckSettings, ProbeSettings)
+class DiffSettings(msgspec.Struct, forbid_unknown_fields=True):
+    budget: Annotated[float, msgspec.Meta(gt=0, le=10**9)] = 20.0
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    max_memory: str | int = "2G"
+    only: list[str] = []
+
+    def __post_init__(self) -> None:
+        parse_size(self.max_memory)
+
+
+_TABLES = {"check": CheckSettings, "probe": ProbeSettings, "diff": DiffSettings}
+_Table = TypeVar("_Table", CheckSettings, ProbeSettings, DiffSettings)
 
 
 class Settings(msgspec.Struct, forbid_unknown_fields=True):
@@ -63,6 +73,7 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
     budget: dict[str, float] = {}
     check: CheckSettings = msgspec.field(default_factory=CheckSettings)
     probe: ProbeSettings = msgspec.field(default_factory=ProbeSettings)
+    diff: DiffSettings = msgspec.field(default_factory=DiffSettings)
     #: The command that starts a language server, as a list of words, by language.
     language_servers: dict[Literal["python", "javascript", "typescript"], list[str]] = {}
 

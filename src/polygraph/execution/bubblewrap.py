@@ -14,6 +14,9 @@ from typing import NamedTuple
 
 #: A read-only mount does not stop a connection to a socket file, so the folders that hold them are covered.
 _SOCKET_FOLDERS = ("/tmp", "/var/tmp", "/run", "/var/run", "$XDG_RUNTIME_DIR", "~/.ssh", "~/.gnupg", "~/.docker")
+#: Whoever can reach one of these is root, so they stay hidden even where the network is allowed.
+_ENGINES = ("/run/docker.sock", "/var/run/docker.sock", "/run/containerd/containerd.sock", "/run/podman/podman.sock")
+_ENGINES += ("$XDG_RUNTIME_DIR/docker.sock", "$XDG_RUNTIME_DIR/podman/podman.sock")  # type: ignore[assignment]
 _SEARCH_PATHS = ("PYTHONPATH", "PYTHONHOME", "NODE_PATH", "PATH", "LD_LIBRARY_PATH")
 _ISOLATION = ("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--as-pid-1", "--cap-drop", "ALL")
 _LINKED_PATH = re.compile(r"^(/.*)$|'(/[^']+)'", re.MULTILINE)
@@ -101,6 +104,9 @@ def prefix(readable: Iterable[str], writable: Iterable[str], scratch: str, cwd: 
     words += ["--bind", scratch, "/dev/shm"]  # locks live there, and this way it has the scratch folder's limit
     for folder in hidden:
         words += ["--tmpfs", folder]
+    for path in {os.path.realpath(os.path.expandvars(each)) for each in _ENGINES}:
+        if os.path.exists(path) and not _within(path, hidden + written):
+            words += ["--ro-bind", os.devnull, path]
     for path in shown:
         words += ["--ro-bind", path, path]
     for path in written:

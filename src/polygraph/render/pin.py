@@ -4,11 +4,13 @@ import os
 import re
 from pathlib import Path
 
+from polygraph.core.change import ChangeSubject
 from polygraph.core.display import plural
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import REPORT_FORMAT, Finding, Note, Report, Subject
 from polygraph.core.files import shown, write_text
-from polygraph.render.pin_calls import node_file, pytest_file
+from polygraph.render import pin_changes
+from polygraph.render.pin_calls import node_file, node_opening, pytest_file
 
 _MARK = re.compile(rb"Written by `polygraph \w+ --pin`")
 _SCRIPTS = (".js", ".mjs", ".cjs", ".ts", ".mts")
@@ -65,6 +67,8 @@ def require_replaceable(path: Path) -> None:
 
 def write_pin(report: Report, path: Path) -> list[Note]:
     """With no findings it writes nothing, so that an earlier pin stays as a regression test."""
+    if changes := [subject for subject in report.subjects if isinstance(subject, ChangeSubject)]:
+        return _pin_changes(changes[0], path)
     if not any(subject.findings for subject in report.subjects):
         return [Note("pin", f"There is no finding to pin, so {shown(path)} was not written.")]
     if not report.functions:
@@ -78,6 +82,27 @@ def write_pin(report: Report, path: Path) -> list[Note]:
             require_replaceable(file)
             notes.append(_write(file, text_of(own, file), len(own)))
     return notes
+
+
+def _pin_changes(subject: ChangeSubject, path: Path) -> list[Note]:
+    """Declared changes are pinned too, so that pinning again after a change is described makes its test pass."""
+    found = list(filter(pin_changes.can_pin, (*subject.findings, *subject.changes)))
+    home = Path(subject.scope.get("project") or ".")
+    folder = Path(os.path.relpath(home.resolve(), path.resolve().parent)).as_posix()
+    notes = []
+    for language, suffixes in (("python", (".py",)), ("javascript", _SCRIPTS)):
+        if own := [each for each in found if each.witness.language == language]:
+            require_replaceable(
+                file := path if path.suffix in suffixes else path.with_suffix(".py" if language == "python" else ".mjs")
+            )
+            is_python = language == "python"
+            text = (
+                pin_changes.pytest_file(own, folder)
+                if is_python
+                else pin_changes.node_file(own, folder, *node_opening(file))
+            )
+            notes.append(_write(file, text, len(own)))
+    return notes or [Note("pin", f"There is no change to pin, so {shown(path)} was not written.")]
 
 
 def _write(path: Path, text: str, count: int) -> Note:

@@ -86,13 +86,18 @@ def _is_es_module(pin: Path) -> bool:
     return bool(manifest and re.search(rb'"type"\s*:\s*"module"', manifest.read_bytes()))
 
 
-def node_file(findings: list[CallFinding], pin: Path) -> str:
+def node_opening(pin: Path) -> tuple[str, str]:
+    """The imports of a test file, and the expression for its own folder."""
     if _is_es_module(pin):
         listed, form = _MODULES | {"{ fileURLToPath }": "url"}, 'import {} from "node:{}";'
         here = "path.dirname(fileURLToPath(import.meta.url))"
     else:
         listed, form, here = _MODULES, 'const {} = require("node:{}");', "__dirname"
-    imports = "\n".join(form.format(*each) for each in listed.items())
+    return "\n".join(form.format(*each) for each in listed.items()), here
+
+
+def node_file(findings: list[CallFinding], pin: Path) -> str:
+    imports, here = node_opening(pin)
     text = _NODE.format(about=_ABOUT, imports=imports, here=here, folder=json.dumps(_folder(pin)))
     for finding in findings:
         text += f"\ntest({json.dumps(f'{finding.name}: {finding.kind} [{finding.id}]')}, () => {{\n  assertMended(\n"

@@ -1,5 +1,6 @@
 """From type descriptions to shapes."""
 
+import re
 from fractions import Fraction
 from typing import Any
 from uuid import UUID
@@ -34,8 +35,9 @@ class Empty(Unbuildable):
 
 
 class Builder:
-    def __init__(self, function: Function, *, javascript: bool) -> None:
-        self._function, self._javascript = function, javascript
+    def __init__(self, function: Function, *, javascript: bool, fewest: int = 0) -> None:
+        """`fewest` is how many values `*rest` gets at least."""
+        self._function, self._javascript, self._fewest = function, javascript, fewest
         self._within: list[str] = []
         self._count = 0
         #: Optional parameters that are never given, with the reason.
@@ -45,8 +47,15 @@ class Builder:
         fields: dict[str, Shape] = {}
         for each in parameters:
             described = each.type
+            if re.search(r"(^|_)(encoding|charset)$", each.name) and "'str'" in str(described):
+                described = {"type": "const", "values": ["utf-8", "ascii", "latin-1", "utf-16"]}
             if each.kind == "rest":
-                described = {"type": "list", "of": described, "max_len": 4}
+                described = {
+                    "type": "list",
+                    "of": described,
+                    "min_len": 0 if self._within else self._fewest,
+                    "max_len": 4,
+                }
             try:
                 if each.kind != "keywords":
                     fields[each.name] = self.shape(described)

@@ -65,6 +65,9 @@ def misuse(
 def _refuses_an_argument_as_given(spec: Specification, failure: Failure) -> bool:
     """As in `items[at]` and `data.decode(encoding)`, where the caller chose every operand."""
     file, number = failure.frames[-1] if failure.frames else ("", 0)
+    codec = r"\.decode\(" if failure.exception == "UnicodeDecodeError" else r"\.encode\([\w.]*(encoding|charset)"
+    if "UnicodeError" in failure.bases and re.search(codec, spec.documents[file].line(number)):
+        return True
     if spec.node is None or spec.documents[file].function_holding(number) != spec.node:
         return False
     line, names = spec.documents[file].line(number), [each.name for each in spec.function.signature.parameters]
@@ -73,8 +76,7 @@ def _refuses_an_argument_as_given(spec: Specification, failure: Failure) -> bool
         return line.count("[") == 1 and bool(re.search(rf"\b{given}\[{given}\]", line))
     if failure.exception in ("error", "PatternError"):
         return any(re.search(r"format|fmt|pattern|regex", name) and name in line for name in names)
-    is_decoded = failure.exception == "UnicodeDecodeError" and re.search(rf"\b{given}\.decode\(", line)
-    return bool(is_decoded) or "unknown encoding" in failure.message
+    return False
 
 
 def _is_spread_badly(spec: Specification, failure: Failure) -> bool:

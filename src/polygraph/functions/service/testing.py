@@ -1,7 +1,7 @@
 """A script: runs test files under pytest, or else unittest, with some source files replaced.
 
-The request has `files` and `path`; and perhaps `sources`, `seconds` after which no test starts, and `record`, the
-names of the functions in each file whose calls are wanted.
+The request has `files` and `path`; and perhaps `sources`, `until`, the seconds after which no test starts,
+and `record`, the names of the functions in each file whose calls are wanted.
 """
 
 from __future__ import annotations
@@ -93,7 +93,7 @@ def main(request_file: str, answer_file: str) -> None:
     sys.path[:1] = request["path"]
     sys.dont_write_bytecode = True
     outcomes, recorder = _Outcomes(), _Recorder(request.get("record", {}))
-    outcomes.deadline = time.monotonic() + request.get("seconds", outcomes.deadline)
+    outcomes.deadline = time.monotonic() + request.get("until", outcomes.deadline)
     sys.settrace(recorder.notice if request.get("record") else None)
     if find_spec("pytest"):
         import pytest

@@ -28,13 +28,16 @@ class TooLong(BaseException):
 
 
 class Tracer:
-    def __init__(self, project: Project, watched: Mapping[str, Container[int]] | None = None) -> None:
-        self._project, self._watched = project, watched or {}
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._watched: Mapping[str, Container[int]] = {}
         self.hits: set[int] = set()
         #: The steps that the running call may still take, as the only item.
         self.fuel = [math.inf]
         self.sites: list[tuple[int, str, int, int]] = []
         self.constants: list[Any] = []
+        #: The same, by the high bits that the ids of a function's branches share.
+        self.harvests: dict[int, list[Any]] = {}
         self._reached: dict[CodeType, dict[str, Any]] = {}
         self._settled: set[CodeType] = set()
         self._done: set[tuple[str, int]] = set()
@@ -89,15 +92,15 @@ class Tracer:
         if isinstance(function, FunctionType):
             self._reached[function.__code__] = function.__globals__
 
-    def reach_watched(self) -> None:
-        """Each function of the files that have watched lines, since a rare call may be the only one to reach it."""
-        self._functions = {}
+    def watch(self, lines: Mapping[str, Container[int]]) -> None:
+        """Functions that hold such lines are traced at once, since a rare call may be the only one to reach them."""
+        self._watched, self._functions = lines, {}
         for each in gc.get_objects():
             if type(each) is FunctionType and each.__code__.co_filename in self._watched:
                 code = each.__code__
                 found = _enclosing(self._project.tree(code.co_filename).body, code.co_firstlineno)
-                lines = range(found[1].lineno, (found[1].end_lineno or 0) + 1) if found else ()
-                if any(line in self._watched[code.co_filename] for line in lines):
+                span = range(found[1].lineno, (found[1].end_lineno or 0) + 1) if found else ()
+                if any(line in lines[code.co_filename] for line in span):
                     self.reach(each)
 
     def trace_reached(self) -> bool:
@@ -114,7 +117,8 @@ class Tracer:
             return False
         classes, original = found
         self._done.add((file, original.lineno))
-        instrumenter = Instrumenter(_file_number(file) << 34 | original.lineno << 14, self._watched.get(file, ()))
+        number = _file_number(file) << 20 | original.lineno
+        instrumenter = Instrumenter(number << 14, self._watched.get(file, ()))
         try:
             statement = instrumenter.visit(copy.deepcopy(original))
             for cls in reversed(classes):  # which gives methods their `__class__` and their private names
@@ -126,7 +130,8 @@ class Tracer:
         self._settled.update(codes)
         self._replace(file, codes)
         self.sites += [(site, file, line, function) for site, line, function in instrumenter.sites]
-        self._harvest(original, codes, scope, [scope.get(cls.name) for cls in classes[:1]])
+        self.harvests[number] = self._harvest(original, codes, scope, [scope.get(cls.name) for cls in classes[:1]])
+        self.constants += self.harvests[number]
         return True
 
     def _replace(self, file: str, codes: list[CodeType]) -> None:
@@ -144,19 +149,20 @@ class Tracer:
             if len(matches) == 1 and matches[0].co_freevars == old.co_freevars:
                 function.__code__ = matches[0]
 
-    def _harvest(self, tree: ast.AST, codes: list[CodeType], scope: dict[str, Any], classes: list[Any]) -> None:
+    def _harvest(self, tree: ast.AST, codes: list[CodeType], scope: dict[str, Any], classes: list[Any]) -> list[Any]:
         values: list[Any] = list(_literals(tree))
         names = [name for code in codes for name in code.co_names]
         modules = [scope[name] for name in names if type(scope.get(name)) is type(ast)]
         for holder in (scope, *(vars(each) for each in (*classes, *modules) if hasattr(each, "__dict__"))):
             values += [holder[name] for name in names if name in holder and not name.startswith("__")]
-        self.constants += islice((each for value in values for each in _scalars(value, 0)), _MOST_CONSTANTS)
+        return list(islice((each for value in values for each in _scalars(value, 0)), _MOST_CONSTANTS))
 
 
 def _file_number(file: str) -> int:
     """The same on every machine, wherever the project lies."""
     folder, name = os.path.split(file)
-    return zlib.crc32((os.path.basename(folder) if name == "__init__.py" else name).encode(errors="replace")) & 0xFFFF
+    package = os.path.basename(folder) if os.path.exists(os.path.join(folder, "__init__.py")) else ""
+    return zlib.crc32(f"{package}{name}".encode(errors="replace")) & 0xFFFF
 
 
 def _flags(code: CodeType) -> int:

@@ -12,14 +12,14 @@ from polygraph.functions.source import syntax
 from polygraph.functions.source.index import Index
 from polygraph.functions.source.literals import NOT_LITERAL, constants, literal, named_constants
 
-_PROMPTED = re.compile(r"^[ \t]*>>> ?(.*(?:\n[ \t]*\.\.\. .*)*)", re.M)
+PROMPTED = re.compile(r"^[ \t]*>>> ?(.*(?:\n[ \t]*\.\.\. .*)*)", re.M)
 _QUOTED = re.compile(r"""(?<!\w)(["'`]+)([^"'`\n]{1,40})\1""")
 _MOST_CALLS = 150
 
 
 def documented_code(doc: str, name: str, grammar: str) -> Node:
     """Its doctests, and the lines that seem to call `name`, as one program."""
-    lines = [re.sub(r"\n[ \t]*\.\.\. ", "\n", match) for match in _PROMPTED.findall(doc)]
+    lines = [re.sub(r"\n[ \t]*\.\.\. ", "\n", match) for match in PROMPTED.findall(doc)]
     lines += re.findall(rf"^(?![ \t]*>>>).*?\b({re.escape(name)}\(.*\))", doc, re.M)
     sound = [line for line in lines[:400] if not syntax.parse(line, grammar).root_node.has_error]
     return syntax.parse("\n".join(sound), grammar).root_node

@@ -112,7 +112,11 @@ class Specification:
         owner = function.extra.get("self") or {"type": "made", "class": function.owner}
         parameters = [Parameter("self", owner)] * bool(function.owner) + function.signature.parameters
         pre = [node for text in self.conditions.pre if (node := syntax.expression(text, self.grammar))]
-        builder = Builder(function, javascript=self.grammar != "python")
+        # A function of `*sequences` alone is not meant to be called with nothing to work on.
+        is_variadic = all(each.optional for each in function.signature.parameters) and self.grammar == "python"
+        builder = Builder(
+            function, javascript=self.grammar != "python", fewest=2 * (is_variadic and not self.is_stated)
+        )
         shape = builder.arguments(
             narrowed(function, parameters, pre, named_constants(self.document.root) if pre else {})
         )

@@ -92,7 +92,7 @@ def _handover(module: Module, definition: Definition, checks: tuple[list[Conditi
     return f"holder: {holder}, constants: [{constants}],\npre: [{tests[0]}],\npost: [{tests[1]}]"
 
 
-def _positional(signature: Signature) -> list[dict[str, Any]]:
+def positional(signature: Signature) -> list[dict[str, Any]]:
     return [{"name": each.name, "rest": each.kind == "rest"} for each in signature.parameters]
 
 
@@ -142,12 +142,12 @@ def load_request(
         "esbuild": str(find_esbuild(home.path)) if bundled else None,
         "name": definition.path[-1] if len(definition.path) > 1 else None,
         "owned": definition.owned,
-        "parameters": _positional(function.signature),
+        "parameters": positional(function.signature),
         "makers": {
             label: {
                 "builtin": function.extra["classes"][label].get("builtin"),
-                "constructor": _positional(maker.constructor),
-                "methods": {name: _positional(method) for name, method in maker.methods.items()},
+                "constructor": positional(maker.constructor),
+                "methods": {name: positional(method) for name, method in maker.methods.items()},
             }
             for label, maker in function.makers.items()
         },

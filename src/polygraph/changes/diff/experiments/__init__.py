@@ -1,0 +1,1 @@
+"""Runs both sides on the same inputs, and turns what differs into confirmed, clustered changes."""

@@ -1,0 +1,1 @@
+"""Holds what was found against what was claimed, and rules."""

@@ -1,0 +1,1 @@
+"""What a diff needs from each language, beyond what a probe does."""

@@ -1,0 +1,144 @@
+"""Examines one change from start to end."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from time import monotonic
+
+from polygraph.changes.diff.contract import Entry, Universe
+from polygraph.changes.diff.edits.hunks import name_of
+from polygraph.changes.diff.edits.survey import Edits, Omission, family_of
+from polygraph.changes.diff.examination import Examination
+from polygraph.changes.diff.judge.report import conclude
+from polygraph.changes.diff.ledger import read_claims, snippets
+from polygraph.changes.diff.sides import Change
+from polygraph.changes.diff.universes import build_universe
+from polygraph.changes.diff.universes.bumps import bumps
+from polygraph.core.change import ChangeSubject
+from polygraph.core.errors import Refusal, suggest
+from polygraph.core.evidence import Note, Stage, Verdict
+from polygraph.core.files import shown
+from polygraph.core.monitor import Monitor
+from polygraph.core.settings import DiffSettings
+from polygraph.execution.watchdog import Halt
+from polygraph.functions.languages.contract import Setup
+
+_STAGES = ("environments", "read", "search", "confirm", "tests", "speed")
+_MOST_NAMED_FILES = 100
+
+
+def examine_change(
+    change: Change, setup: Setup, settings: DiffSettings, monitor: Monitor, *, fetch_changelogs: bool
+) -> ChangeSubject:
+    started, edits = monotonic(), Edits(change.old.tree, change.new.tree)
+    subject = ChangeSubject(change.name, notes=list(change.notes), stats={"complete": False})
+    subject.scope = {"old": change.old.label, "new": change.new.label, "prefix": change.prefix}
+    subject.scope["project"] = change.project and shown(change.project)
+    subject.scope |= {
+        "sandbox": setup.sandbox.level,
+        "seed": settings.seed,
+        "budget": settings.budget,
+        "only": settings.only,
+    }
+    with Examination(subject, edits, settings, monitor) as examination:
+        entries = read_claims(change.passages, _known_names(edits, []))
+        languages = _languages(edits, entries, is_release=bool(change.old.release or change.new.release))
+        try:
+            if languages:
+                with examination.stage("environments"):
+                    universes = _universes(change, edits, setup, languages, monitor)
+                    subject.notes += [note for each in universes for note in each.problems]
+                    subject.bumps = bumps(
+                        universes[0], universes[1], lambda: monitor.cancelled, follow_links=fetch_changelogs
+                    )
+                deadline = monotonic() + settings.budget
+                with examination.stage("read"):
+                    edits.read(universes, lambda: monotonic() > deadline - 0.6 * settings.budget or monitor.cancelled)
+                    entries = read_claims(change.passages, _known_names(edits, sorted(edits.touched)))
+                for at, language in enumerate(languages):
+                    share = (deadline - monotonic()) / (len(languages) - at)
+                    _run(examination, subject, language, universes, setup, entries, snippets(change.passages), share)
+                _require_scope(examination, settings.only)
+            subject.stats["complete"] = True
+        except Halt as halt:
+            cause = "halted" if halt.args[0] == "interrupted" else "cut short, since a worker ran out of memory"
+            subject.notes.append(Note("interrupted", f"The examination was {cause}.", verdict=Verdict.INCONCLUSIVE))
+        edits.omissions += [
+            Omission(each.name, "it is in no language that can be examined") for each in edits.with_role("foreign")
+        ]
+        conclude(subject, edits, examination.facts, entries, is_scoped=bool(settings.only))
+    ran = {stage.name: stage for stage in subject.stages}
+    idle = "there is no such claim to time" if languages else "there is nothing to run"
+    subject.stages = [
+        ran.get(name) or Stage(name, "not-run", idle if subject.stats["complete"] else "it was cut short")
+        for name in _STAGES
+    ]
+    subject.stats["seconds"] = round(monotonic() - started, 3)
+    monitor.keep(subject)
+    return subject
+
+
+def _run(
+    examination: Examination,
+    subject: ChangeSubject,
+    language: str,
+    universes: list[Universe],
+    setup: Setup,
+    entries: list[Entry],
+    quoted: list[str],
+    seconds: float,
+) -> None:
+    try:
+        examination.run(language, universes, setup, entries, quoted, seconds)
+    except Refusal as refusal:
+        if refusal.slug in ("no-node", "no-esbuild", "bad-interpreter", "bad-option"):
+            raise
+        subject.notes.append(Note("environment", refusal.message, remedy=refusal.remedy, verdict=Verdict.INCONCLUSIVE))
+
+
+def _languages(edits: Edits, entries: list[Entry], *, is_release: bool) -> list[str]:
+    found = {family_of(each.name) for each in edits.with_role("source")}
+    present = {family_of(name) for name in edits.listed(1, "source")}
+    for each in edits.with_role("manifest"):
+        is_node = Path(each.name).name.startswith(("package", "npm", "pnpm", "yarn", "bun")) or each.name.endswith("ts")
+        found |= present & {"javascript" if is_node else "python"}
+    if any(each.claim.kind == "tests" for each in entries):
+        found |= {family_of(each.name) for each in edits.with_role("test")} - {""}
+    if is_release or (edits.with_role("data") and not found):
+        found |= present & {"python"} if is_release else present
+    return sorted(found, reverse=True)
+
+
+def _universes(change: Change, edits: Edits, setup: Setup, languages: list[str], monitor: Monitor) -> list[Universe]:
+    sides = change.old, change.new
+    with_tests = any(family_of(name) for name in edits.listed(1, "test")) and not change.new.release
+
+    def build(side: int) -> Universe:
+        own, other = sides[side], sides[1 - side]
+        return build_universe(own, setup, set(languages), change.project, with_tests, lambda: monitor.cancelled, other)
+
+    with ThreadPoolExecutor(2) as pool:
+        return list(pool.map(build, (0, 1)))
+
+
+def _known_names(edits: Edits, files: list[str]) -> set[str]:
+    known = {name_of(node) for hunk in edits.hunks for nodes in hunk.nodes for node in nodes if not hunk.owner}
+    for file in files[:_MOST_NAMED_FILES]:
+        for tree in edits.trees:
+            for definition, _ in edits.documents[str(tree / file)].definitions:
+                known |= set() if definition.nested else {definition.name, definition.name.rpartition(".")[2]}
+    return known - {""}
+
+
+def _require_scope(examination: Examination, only: list[str]) -> None:
+    campaigns = examination.facts.campaigns
+    offered = {name for each in campaigns for side in each.surfaces for name in (*side.modules.values(), *side.present)}
+    for name in only:
+        if not any(f"{each}.".startswith(f"{name}.") for each in offered) and not any(
+            side.broken for each in campaigns for side in each.surfaces
+        ):
+            known = {module for each in campaigns for module in each.modules}
+            raise Refusal(
+                "unknown-module",
+                f"--only names `{name}`, which neither side has.",
+                suggest(name, known) or "Name a public module.",
+            )

@@ -1,0 +1,47 @@
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+from polygraph.commands.check import Python
+from polygraph.commands.probe import AllowNetwork, AllowSubprocess, AllowWrite, Level, worker_setup
+from polygraph.commands.registry import Help, command
+from polygraph.core.evidence import Report
+from polygraph.core.monitor import Monitor
+
+
+@command(pins=True, records=True)
+def diff(
+    monitor: Monitor,
+    target: Annotated[str | None, Help("A revision range, or a GitHub pull request by URL or number.")] = None,
+    *,
+    old: Annotated[str | None, Help("A folder, a revision, or name==version.", "SIDE")] = None,
+    new: Annotated[str | None, Help("The same.  [default: the working tree]", "SIDE")] = None,
+    description: Annotated[str | None, Help("What the change claims; - for standard input.", "FILE")] = None,
+    only: Annotated[tuple[str, ...], Help("Compare only this module, class or function. Repeatable.", "MODULE")] = (),
+    budget: Annotated[float | None, Help("Time for the whole search.  [default: 20]", "SECONDS")] = None,
+    seed: Annotated[int | None, Help("Where the search's choices start.  [default: 0]", "N")] = None,
+    fetch_changelogs: Annotated[
+        bool, Help("For a bump, also read the web page that a package names as its changelog.")
+    ] = False,
+    max_memory: Annotated[str | None, Help("For each worker.  [default: 2G]", "SIZE")] = None,
+    sandbox: Level = None,
+    allow_network: AllowNetwork = False,
+    allow_write: AllowWrite = (),
+    allow_subprocess: AllowSubprocess = False,
+    python: Python = None,
+) -> Report:
+    """Run the code before and after a change, side by side, and rule on what is claimed of it.
+
+    With no TARGET, the working tree is compared with its merge base. TARGET is a range such as main..HEAD, or a GitHub
+    pull request. Two releases are compared with: polygraph diff --old packaging==21.3 --new packaging==24.1
+    """
+    from polygraph.changes.diff.run import examine_change
+    from polygraph.changes.diff.sides import open_change
+    from polygraph.core.settings import load_settings, overridden
+
+    settings = load_settings(Path.cwd())
+    bounds = overridden(settings.diff, budget=budget, seed=seed, max_memory=max_memory, only=list(only) or None)
+    setup = worker_setup(settings, bounds, python, sandbox, allow_network, allow_write, allow_subprocess)
+    with tempfile.TemporaryDirectory(prefix="polygraph-", ignore_cleanup_errors=True) as scratch:
+        change = open_change(target, old, new, description, Path(scratch), setup.python)
+        return Report("diff", [examine_change(change, setup, bounds, monitor, fetch_changelogs=fetch_changelogs)])
