@@ -52,7 +52,11 @@ def examine_change(
                     )
                 deadline = monotonic() + settings.budget
                 with examination.stage("read"):
-                    edits.read(universes, lambda: monotonic() > deadline - 0.6 * settings.budget or monitor.cancelled)
+                    edits.read(
+                        universes,
+                        settings.only,
+                        lambda: monotonic() > deadline - 0.6 * settings.budget or monitor.cancelled,
+                    )
                     entries = read_claims(change.passages, _known_names(edits, sorted(edits.touched)))
                 for at, language in enumerate(languages):
                     share = (deadline - monotonic()) / (len(languages) - at)

@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from polygraph.functions.inputs.containers import Sequence
 from polygraph.functions.inputs.ground import Ground
 from polygraph.functions.inputs.numbers import Number
-from polygraph.functions.inputs.shape import MISFIT, parts_of, replaced
+from polygraph.functions.inputs.shape import MISFIT, Part, parts_of, replaced
 from polygraph.functions.inputs.text import Text
 from polygraph.functions.languages.contract import Arguments
 
@@ -97,6 +98,20 @@ def _borrow(ground: Ground, value: Arguments) -> Arguments:
     return replaced(value, taker.path, new)  # type: ignore[no-any-return]
 
 
+def _collide(ground: Ground, value: Arguments) -> Arguments:
+    """Give several calls on an object the same argument: its faults need one key to come up again."""
+    groups: dict[object, list[Part]] = {}
+    for part in islice(parts_of(ground.shape, value), 80):
+        if part.path and isinstance(part.shape, Text | Number):
+            groups.setdefault(part.path[-1], []).append(part)
+    group = ground.dice.pick([each for each in groups.values() if len(each) > 1] or [[]])
+    shared = ground.dice.pick(group).value if group else None
+    for part in group:
+        if ground.dice.roll() < 0.8 and (new := part.shape.adopt(shared)) is not MISFIT:
+            value = replaced(value, part.path, new)
+    return value
+
+
 def _mutations(ground: Ground) -> Proposals:
     dice, shape, recent = ground.dice, ground.shape, ground.recent
     roll = dice.roll
@@ -112,7 +127,7 @@ def _mutations(ground: Ground) -> Proposals:
                 value = shape.mutate(dice.pick(recent if way < 0.5 and recent else favourites), dice)
             while (way := roll()) < 0.35:
                 value = _borrow(ground, value) if way < 0.08 else shape.mutate(value, dice)
-            yield value
+            yield _collide(ground, value) if "self" in value and roll() < 0.3 else value
 
 
 edges = InputSource(_edges, 10)

@@ -14,12 +14,12 @@ from tree_sitter import Node
 
 from polygraph.changes.diff.edits import tokens
 from polygraph.changes.diff.edits.hunks import Hunk
+from polygraph.changes.diff.edits.imports import Imports
 from polygraph.changes.diff.edits.units import Unit, imported, units_of
 from polygraph.functions.source import syntax
 from polygraph.functions.source.document import Documents
-from polygraph.functions.source.files import searchable_bytes
 
-_FURTHEST, _MOST_UNITS, _LARGEST_FILE = 8, 5000, 2**21
+_FURTHEST, _MOST_UNITS = 8, 5000
 Lines = set[tuple[str, int]]
 
 
@@ -62,10 +62,9 @@ def _imports(unit: Unit) -> set[str]:
 class Reach:
     """On one side."""
 
-    def __init__(self, tree: Path, files: list[str], documents: Documents, side: int) -> None:
-        self._files, self._side = files, side
+    def __init__(self, tree: Path, imports: Imports, documents: Documents, side: int) -> None:
+        self._imports, self._files, self._text, self._side = imports, imports.files, imports.text, side
         self.units: Callable[[str], list[Unit]] = cache(lambda file: units_of(file, documents[str(tree / file)]))
-        self._text = cache(lambda file: searchable_bytes(tree / file, _LARGEST_FILE).decode(errors="replace"))
         self._words = cache(lambda file: set(re.findall(r"[\w$]+", self._text(file))))
         self.exposed: dict[Unit, Exposure] = {}
         #: Whether everything that can be affected was found.
@@ -115,15 +114,12 @@ class Reach:
                     yield unit
 
     def _users(self, unit: Unit) -> Iterator[Unit]:
-        path, names = PurePosixPath(unit.file), {name.strip("<>") for name in unit.gives}
-        homes = {path.stem, path.parent.name, unit.name.partition(".")[0]} | ({"index"} & {path.stem})
-        for file in self._files:
-            words = self._words(file)
-            is_near = file == unit.file or PurePosixPath(file).parent == path.parent or not homes.isdisjoint(words)
-            if is_near and not names.isdisjoint(words):
-                is_import = not unit.name and any(each.startswith("import ") for each in unit.uses)
-                if file == unit.file or not is_import or path.stem in ("__init__", "index"):
-                    yield from (each for each in self.units(file) if each is not unit and unit.gives & each.uses)
+        names = {name.strip("<>") for name in unit.gives}
+        is_import = not unit.name and any(each.startswith("import ") for each in unit.uses)
+        is_private = is_import and PurePosixPath(unit.file).stem not in ("__init__", "index", "compat", "_compat")
+        for file in [unit.file] if is_private else self._imports.importers(unit.file):
+            if not names.isdisjoint(self._words(file)):
+                yield from (each for each in self.units(file) if each is not unit and unit.gives & each.uses)
 
 
 def _first_line(unit: Unit) -> int:

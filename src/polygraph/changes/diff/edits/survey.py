@@ -1,5 +1,6 @@
 """Everything that can be said of a change without running it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,7 @@ from pathlib import Path
 from polygraph.changes.diff.contract import Universe
 from polygraph.changes.diff.edits.files import ChangedFile, changed_files, listing, role_of
 from polygraph.changes.diff.edits.hunks import Hunk, hunks_between, undone
+from polygraph.changes.diff.edits.imports import Imports
 from polygraph.changes.diff.edits.reach import Cause, Exposure, Input, Lines, Reach, data_input, dependency_input
 from polygraph.core.evidence import Location
 from polygraph.functions.source.document import Documents
@@ -58,8 +60,10 @@ class Edits:
                 found[side].setdefault(role_of(name, self.trees[side]), []).append(name)
         return found
 
-    def read(self, universes: list[Universe], is_late: Callable[[], bool]) -> None:
-        for each in self.with_role("source"):
+    def read(self, universes: list[Universe], only: list[str], is_late: Callable[[], bool]) -> None:
+        imports = [Imports(tree, self.listed(side, "source")) for side, tree in enumerate(self.trees)]
+        wanted = {file for each in imports for file in each.needed_by(_within(each.files, only))}
+        for each in (each for each in self.with_role("source") if each.name in wanted or not wanted):
             old, new = (self.documents[str(tree / each.name)] for tree in self.trees)
             if is_late() or max(len(old.text), len(new.text)) > _LARGEST_SOURCE:
                 reason = "the budget ran out" if is_late() else "it is larger than 1 MiB"
@@ -69,7 +73,7 @@ class Edits:
                 self.touched.add(each.name)
         self.inputs = [data_input(each.name) for each in self.with_role("data")] + _dependencies(*universes)
         for side, tree in enumerate(self.trees):
-            reach = Reach(tree, self.listed(side, "source"), self.documents, side)
+            reach = Reach(tree, imports[side], self.documents, side)
             reach.follow(self.hunks, self.inputs, is_late)
             if not reach.is_complete and side:
                 self.omissions.append(Omission("further callers", "too much depends on the change to follow it all"))
@@ -100,6 +104,17 @@ class Edits:
             return Location(cause.name)
         side, line = cause.place
         return Location(cause.file, line, "(deleted) " * (not side) + cause.documents[side].line(line).strip())
+
+
+def _within(files: list[str], only: list[str]) -> list[str]:
+    """The files that hold what `--only` names, wherever the project's root is."""
+    dotted = {file: "." + re.sub(r"(/__init__|/index)?\.\w+$", "", file).replace("/", ".") + "." for file in files}
+    found = []
+    for name in only:
+        while name and not (held := [file for file in files if f".{name}." in dotted[file]]):
+            name = name.rpartition(".")[0]
+        found += held if name else files
+    return found
 
 
 def _dependencies(old: Universe, new: Universe) -> list[Input]:

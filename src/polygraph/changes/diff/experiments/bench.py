@@ -48,6 +48,7 @@ class Bench(ExitStack):
         self.watched = [edits.watched(side) for side in (0, 1)]
         #: The watched lines that have run on each side, in calls that ended.
         self.ran: tuple[Lines, Lines] = set(), set()
+        self.ran_on_import: tuple[Lines, Lines] = set(), set()
         self.calls = 0
         self._runners: dict[int, Runner] = {}
         self._loaded: dict[int, tuple[Pairing, frozenset[Hunk]] | None] = {}

@@ -94,6 +94,8 @@ class Campaign:
                         dialect.survey(runner, file, surface.modules[file], surface)
                     except Refusal as refusal:
                         surface.broken[file] = refusal
+        for side, surface in enumerate(self.surfaces):
+            bench.ran_on_import[side].update(surface.ran & bench.watched[side])
         self._choose()
 
     def _choose(self) -> None:
@@ -166,7 +168,7 @@ class Campaign:
         enough = _ENOUGH[not (is_changed or (experiment.touches_changes and aim.exposure.distance == 1))]
         if not (experiment.touches_changes or is_changed):
             enough = 0 if aim.exposure.distance == _BYSTANDER and not self.bench.edits.inputs else 1500
-        return experiment.staleness < enough or experiment.has_waiting
+        return experiment.staleness < enough / (1 + 2 * bool(experiment.sifter.clusters)) or experiment.has_waiting
 
     def _learn(self, suites: Suites, *, waits: bool) -> bool:
         news = suites.news(waits=waits)

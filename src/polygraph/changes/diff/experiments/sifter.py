@@ -22,7 +22,8 @@ from polygraph.functions.probe import doubts
 from polygraph.functions.probe.outcome import Call
 from polygraph.functions.probe.runner import Manner
 
-_MOST_CLUSTERS, _MOST_ATTEMPTS, _MOST_UNDOINGS, _MOST_AT_ONCE = 4, 16, 10, 60
+_MOST_CLUSTERS, _MOST_ATTEMPTS, _MOST_UNDOINGS = 4, 16, 10
+_FIRST_LOOKS, _LOOK_EVERY = 12, 25
 #: A call is taken to hang if it is still running after this many times the steps that the old code was allowed.
 _PATIENCE = 40
 _OUT_OF_ROOM = ("RecursionError", "MemoryError", "OverflowError")
@@ -41,7 +42,7 @@ class Sifter:
         self.noise = 0
         self._undone: Undoing = frozenset()
         self._filed: dict[object, Cluster | None] = {}
-        self._noisy = Counter[object]()
+        self._noisy, self._paths = Counter[object](), Counter[object]()
         self._attempts = 0
 
     def is_wrong_guess(self, before: Call) -> bool:
@@ -120,11 +121,7 @@ class Sifter:
         ]
         if self._attempts >= _MOST_ATTEMPTS or len(self.clusters) >= _MOST_CLUSTERS:
             return
-        pairs = sorted(pairs, key=lambda pair: len(str(pair[0].arguments)))
-        pairs = [pair for pair in pairs if self._differences(*pair)]
-        # The smallest, and a spread of the others.
-        pairs = pairs[:_MOST_AT_ONCE] + pairs[_MOST_AT_ONCE :: 1 if self._undone else 3]
-        samples = list(filter(None, self.samples(pairs)))
+        samples = list(filter(None, self.samples(self._worth_a_look(pairs))))
         while samples and self._attempts < _MOST_ATTEMPTS and len(self.clusters) < _MOST_CLUSTERS:
             waiting = []
             for sample, standing in zip(samples, self._standings(samples), strict=True):
@@ -144,6 +141,22 @@ class Sifter:
                 count = len(self._clusters.all)
                 self._filed[bucket] = self.file(self._shrunk(sample, standing))
                 self._attempts += len(self._clusters.all) > count or len(self._filed) > 60
+
+    def _worth_a_look(self, pairs: list[tuple[Call, Call]]) -> list[tuple[Call, Call]]:
+        """The smallest first. Where a path is well known, only a few; and any that the known causes do not explain."""
+        chosen, others = [], []
+        for pair in sorted(pairs, key=lambda pair: len(str(pair[0].arguments))):
+            path = tuple((call.status, frozenset(call.hits or ()), len(call.result or ())) for call in pair)
+            self._paths[path] += 1
+            (chosen if self._paths[path] <= _FIRST_LOOKS or not self._paths[path] % _LOOK_EVERY else others).append(
+                pair
+            )
+        if others and self._undone and not self._causes <= self._undone:
+            undone = self._run_undone(self._undone, [before.arguments for before, _ in others])
+            chosen += [pair for pair, call in zip(others, undone, strict=True) if call.result != pair[0].result][:40]
+        elif not self.clusters:
+            chosen += others[:40] if self.noise else others
+        return chosen
 
     def _covering(self, sample: Sample) -> Cluster | None:
         return next((each for each in self.clusters if each.is_isolated and each.trail <= sample.trail), None)
@@ -190,7 +203,13 @@ class Sifter:
     def file(self, sample: Sample) -> Cluster:
         edits = self._bench.edits
         passed = [each for each in edits.causes if _lines_of(each, sample.trail)]
-        unseen = [each for each in self._causes if each not in passed and not (isinstance(each, Hunk) and each.owner)]
+        early = self._bench.ran_on_import
+        unseen = [
+            each
+            for each in edits.causes
+            if each in self._causes and each not in passed
+            if not (isinstance(each, Hunk) and each.owner) or any(each.watched[side] & early[side] for side in (0, 1))
+        ]
         suspects = [
             each for each in (*passed, *unseen) if not (isinstance(each, Hunk) and each.is_whole and each.owner)
         ]

@@ -1,5 +1,6 @@
 """From a confirmed cluster to a finding, whose program is run on both sides to say what comes before and after."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -40,7 +41,7 @@ def focus_of(sample: Sample) -> Focus:
     )
     of_class = difference.aspect == "type" and hides_type
     is_lazy = any(isinstance(r := (call.result or {}).get("result"), dict) and r.get("$") == "lazy" for call in calls)
-    may_raise = any(call.status == "x" for call in calls)
+    may_raise = any(call.status == "x" for call in calls) or bool(re.search(r"'raises'|\(missing\)", str(difference)))
     return Focus(
         difference.part, difference.name, difference.steps if of_class else steps, may_raise, is_lazy, of_class
     )

@@ -28,6 +28,9 @@ class Coverage:
 
 def measure(edits: Edits, campaigns: list[Campaign], *, is_scoped: bool) -> Coverage:
     ran = [{line for each in campaigns for line in each.bench.ran[side]} for side in (0, 1)]
+    for side in (0, 1):
+        early = {line for each in campaigns for line in each.bench.ran_on_import[side]}
+        ran[side] |= early & {line for hunk in edits.hunks if hunk.owner for line in hunk.watched[side]}
     reached = {cause for each in campaigns for aim in each.aims for cause in aim.exposure.causes}
     counted: set[tuple[int, str, int]] = set()
     touched: dict[str, bool] = {}

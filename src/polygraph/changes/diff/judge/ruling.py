@@ -18,10 +18,11 @@ def why_nothing_runs(edits: Edits) -> str:
         return "The two sides are the same."
     kinds = {"docs": "documentation", "test": "tests", "tooling": "the settings of tools"}
     kinds |= {"manifest": "packaging, with no other version of anything that the code needs"}
-    kinds |= {"source": "comments, annotations or layout", "data": "files that no code names"}
-    return (
-        f"Only {' and '.join(text for role, text in kinds.items() if role in roles)} changed, so no behaviour can have."
-    )
+    kinds |= {
+        "source": "comments, annotations, imports, layout or values that no function uses",
+        "data": "files that no code names",
+    }
+    return f"Only {' and '.join(text for role, text in kinds.items() if role in roles)} changed."
 
 
 def rule(
@@ -58,6 +59,6 @@ def rule(
         return "consistent", f"Every difference that {plural(compared, 'input')} showed is declared."
     if coverage.lines:
         return "consistent", f"The two sides agree on {plural(compared, 'input')}."
-    if edits.hunks:
+    if any(any(each.watched) for each in edits.hunks):
         return "consistent", "No existing function runs any of the changed lines, and no public name is gone."
     return "consistent", why_nothing_runs(edits)

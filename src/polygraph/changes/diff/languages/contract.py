@@ -43,6 +43,8 @@ class Surface:
     #: By file: the prefix of the names that it offers; and why it could not be imported.
     modules: dict[str, str] = field(default_factory=dict)
     broken: dict[str, Refusal] = field(default_factory=dict)
+    #: Lines of changed files that ran during the imports.
+    ran: set[tuple[str, int]] = field(default_factory=set)
 
 
 @dataclass(frozen=True)

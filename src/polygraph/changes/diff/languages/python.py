@@ -50,10 +50,11 @@ class PythonDialect(Python):
         return dict(sorted(public.items(), key=lambda pair: pair[1].count("."))[:_MOST_MODULES])
 
     def survey(self, runner: Runner, file: str, module: str, surface: Surface) -> None:
-        found = runner.request("survey", IMPORT_SECONDS, module=module)
+        found = runner.request("survey", IMPORT_SECONDS, module=module, watched=self._watched)
         if found is None or found["file"] != str(self.tree / file):
             message = "Importing it ended the process." if found is None else f"`{module}` names another module."
             raise Refusal("import-error", message, "Check that the project's root is where it is imported from.", file)
+        surface.ran |= {(Path(path).relative_to(self.tree).as_posix(), line) for path, line in found["ran"]}
         surface.present |= {f"{module}.{name}" for name in found["names"]}
         for entry in found["entries"]:
             name, home = f"{module}.{entry['name']}", Path(entry.get("file") or found["file"])

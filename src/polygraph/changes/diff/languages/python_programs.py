@@ -77,7 +77,8 @@ def observing(function: Function, arguments: Arguments, focus: Focus, paths: lis
 def _noticing(body: list[str], focus: Focus, writer: Writer) -> list[str]:
     inside = [indent(line, "    ") for line in body]
     if focus.part == "arguments":
-        return [*body, f"print({f'{focus.name} becomes'!r}, {_reached(focus.name, focus, writer)})"]
+        last = [f"print({f'{focus.name} becomes'!r}, {_reached(focus.name, focus, writer)})"]
+        return [*body, *(_tried(last) if focus.may_raise and focus.steps else last)]
     if focus.part == "seconds":
         writer.imports.add("import time")
         return ["started = time.perf_counter()", *body, "print(f'{(time.perf_counter() - started) * 1000:.3g} ms')"]

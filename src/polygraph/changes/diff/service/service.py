@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import math
 import os
 import sys
@@ -67,12 +68,26 @@ class ComparisonService:
         finally:
             self._is_watching &= before == len(sys.modules)
 
-    def survey(self, module: str) -> dict[str, Any]:
-        found = self._import("__class__", module, {}).module
+    def survey(self, module: str, watched: dict[str, list[int]]) -> dict[str, Any]:
+        """Also says which watched lines the import ran, since some run only then, as a decorator's do."""
+        ran: set[tuple[str, int]] = set()
+
+        def notice(frame: Any, event: str, _: Any) -> Any:
+            code = frame.f_code
+            if code.co_filename not in watched or not code.co_flags & inspect.CO_OPTIMIZED:
+                return None
+            ran.add((code.co_filename, frame.f_lineno))
+            return notice
+
+        sys.settrace(notice)
+        try:
+            found = self._import("__class__", module, {}).module
+        finally:
+            sys.settrace(None)
         top = self._project.tree(found.__file__ or "").body
         stored = [n for each in top if isinstance(each, (ast.Assign, ast.AnnAssign)) for n in ast.walk(each)]
         assigned = {node.id for node in stored if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        return surface(found, self._project, assigned) | {"file": found.__file__}
+        return surface(found, self._project, assigned) | {"file": found.__file__, "ran": sorted(ran)}
 
     def describe(self, name: str, file: None, module: str) -> dict[str, Any]:
         return Reflection(self._import(name, module, {})).description()
