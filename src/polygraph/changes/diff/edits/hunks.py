@@ -1,5 +1,7 @@
 """The statements that differ between two versions of a file. Layout and the order of definitions do not count."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -15,6 +17,7 @@ from polygraph.functions.source.document import Document
 
 _DEFINING = ("function_definition", "class_definition", "function_declaration", "generator_function_declaration")
 _DEFINING += ("class_declaration", "abstract_class_declaration", "method_definition", "enum_declaration")  # type: ignore[assignment]
+_WORD = re.compile(r"#?[\w$]+")
 _WRAPPING = ("decorated_definition", "export_statement", "lexical_declaration", "variable_declaration")
 
 
@@ -29,6 +32,7 @@ class Hunk:
     undo: Edit
     #: Whether only the lines round a compound statement's bodies differ.
     is_header: bool = False
+    only_renames: bool = False
     #: The lines at which running it starts. For a changed value, `reach` adds the statements that use it.
     watched: tuple[set[tuple[str, int]], set[tuple[str, int]]] = field(default_factory=lambda: (set(), set()))
 
@@ -184,9 +188,26 @@ def _outline(statement: Node) -> Hashable:
     return statement.type, name_of(statement)
 
 
+def _renames(hunks: list[Hunk], old: Document, new: Document) -> dict[str, str]:
+    """Names that gave way to others throughout the file. Old lines fit the new code only under the new names."""
+    words = [tokens.words(each.root) if hunks else set() for each in (old, new)]
+    gone, fresh, votes = words[0] - words[1], words[1] - words[0], Counter[tuple[str, str]]()
+    for hunk in hunks if gone and fresh else ():
+        a, b = ([each for node in nodes for each in fingerprint(node)][:500] for nodes in hunk.nodes)
+        for tag, i, j, k, m in SequenceMatcher(None, a, b, autojunk=False).get_opcodes():
+            pairs = zip(a[i:j], b[k:m], strict=True) if tag == "replace" and j - i == m - k else ()
+            votes.update(pair for pair in pairs if pair[0] in gone and pair[1] in fresh)
+    return {before: after for (before, after), count in reversed(votes.most_common()) if count > 1}
+
+
 def hunks_between(file: str, old: Document, new: Document) -> list[Hunk]:
     found = list(_Differ(file, old, new).body(old.root, new.root, is_top=True))
+    renames = _renames(found, old, new)
     for hunk in found:
+        start, end, text = hunk.undo
+        hunk.undo = start, end, _WORD.sub(lambda word: renames.get(word[0], word[0]), text)
+        before, after = ([each for node in nodes for each in fingerprint(node)] for nodes in hunk.nodes)
+        hunk.only_renames = [renames.get(each, each) for each in before] == after
         for side in (0, 1):
             hunk.watched[side].update((file, line) for line in hunk.starts(side))
     return found

@@ -95,7 +95,8 @@ class Clusters:
                 (cluster.name in owners or cluster.name in within) and (is_sure or shown_in not in owners)
             )
             is_related = is_related or (is_ours and not causes and not cluster.causes)
-            if is_related and is_ours and (trail <= cluster.trail or cluster.trail <= trail):
+            is_echo = cluster.name != shown_in and cluster.name in owners
+            if is_related and is_ours and (is_echo or trail <= cluster.trail or cluster.trail <= trail):
                 cluster.admit(sample)
                 return cluster
         name = owners[0] if owners and is_sure and shown_in not in owners else shown_in

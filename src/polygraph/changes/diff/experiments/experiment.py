@@ -15,6 +15,7 @@ from polygraph.changes.diff.experiments.sifter import Sifter
 from polygraph.changes.diff.languages.contract import SCRIPT, Public
 from polygraph.core.values import canonical
 from polygraph.functions.inputs.ground import Entry, Ground
+from polygraph.functions.inputs.numbers import Number
 from polygraph.functions.inputs.shape import MISFIT, Dice, parts_of
 from polygraph.functions.languages.contract import Arguments, Conditions
 from polygraph.functions.probe import doubts
@@ -25,7 +26,7 @@ from polygraph.functions.spec import examples
 from polygraph.functions.spec.specification import Specification
 
 _FIRST_BATCH, _LARGEST_BATCH, _BATCH_SECONDS = 16, 400, 0.15
-_MANNER = Manner(50_000, 0.5, detail=True)
+_MANNER = Manner(50_000, 0.25, detail=True)
 _MOST_PATHS = 2000
 _NON_FINITE = re.compile(r'"value":"-?(nan|inf|NaN|Infinity)"')
 
@@ -174,14 +175,16 @@ class Experiment:
                         break
 
     def _compare(self, inputs: list[Arguments]) -> list[list[Any]]:
-        pairs = self._bench.both(self.pairing, inputs, replace(_MANNER, compare=True))
+        quick = [each for each in inputs if not doubts.is_known_to_be_slow(self.ground.shape, each)]
+        pairs = self._bench.both(self.pairing, quick, replace(_MANNER, compare=True))
         self._absorb(
             [pair for pair in pairs if self._heeds_non_finite or not _NON_FINITE.search(canonical(pair[0].arguments))]
         )
-        return [
-            [[site * 2 + side, *sides] for side, call in enumerate(pair) for site, *sides in call.comparisons]
+        found = {
+            id(pair[0].arguments): [[n * 2 + side, *rest] for side in (0, 1) for n, *rest in pair[side].comparisons]
             for pair in pairs
-        ]
+        }
+        return [found.get(id(each), []) for each in inputs]
 
     def _absorb(self, pairs: list[tuple[Call, Call]], *, sifts: bool = True) -> None:
         bench, suspects = self._bench, []
@@ -216,9 +219,22 @@ class Experiment:
     def _learn_from(self, before: Call, status: str, hits: frozenset[int], is_new: bool) -> None:
         ground = self.ground
         ground.calls += status != "-"
-        if status == "f":
-            doubts.slow_down([part for part in parts_of(ground.shape, before.arguments) if doubts.size_of(part) > 20])
-        elif is_new and status != "-" and (len(ground.entries) < _MOST_PATHS or not hits <= ground.covered):
+        if status == "f" or before.flag == "slow":
+            large = [
+                part
+                for part in parts_of(ground.shape, before.arguments)
+                if doubts.size_of(part) > (20 if status == "f" else 5000)
+            ]
+            for part in large:
+                if isinstance(part.shape, Number):
+                    part.shape.ceiling = min(part.shape.ceiling, 10_000)
+            doubts.slow_down(large)
+        if (
+            is_new
+            and status not in "-f"
+            and before.flag != "slow"
+            and (len(ground.entries) < _MOST_PATHS or not hits <= ground.covered)
+        ):
             ground.record(Entry(before.arguments, status, hits))
-        elif status == "r" and not ground.calls % 16:
+        elif status == "r" and not before.flag and not ground.calls % 16:
             ground.recent.append(before.arguments)

@@ -144,7 +144,8 @@ class Sifter:
 
     def _worth_a_look(self, pairs: list[tuple[Call, Call]]) -> list[tuple[Call, Call]]:
         """The smallest first. Where a path is well known, only a few; and any that the known causes do not explain."""
-        chosen, others = [], []
+        chosen: list[tuple[Call, Call]] = []
+        others: list[tuple[Call, Call]] = []
         for pair in sorted(pairs, key=lambda pair: len(str(pair[0].arguments))):
             path = tuple((call.status, frozenset(call.hits or ()), len(call.result or ())) for call in pair)
             self._paths[path] += 1
@@ -213,6 +214,7 @@ class Sifter:
         suspects = [
             each for each in (*passed, *unseen) if not (isinstance(each, Hunk) and each.is_whole and each.owner)
         ]
+        suspects = [each for each in suspects if not (isinstance(each, Hunk) and each.only_renames)] or suspects
         undoing = (
             self._isolated(sample, [each for each in suspects if isinstance(each, Hunk)]) if len(suspects) > 1 else None
         )

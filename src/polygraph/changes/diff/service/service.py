@@ -14,7 +14,7 @@ from polygraph.changes.diff.service.observer import Observer
 from polygraph.changes.diff.service.surface import surface
 from polygraph.changes.diff.service.views import Viewer
 from polygraph.execution import board as cells
-from polygraph.execution.entropy import entropy
+from polygraph.execution.entropy import entropy, stopwatch
 from polygraph.execution.guard import guard
 from polygraph.execution.watchdog import Halt, Hang, watchdog
 from polygraph.functions.service.reflect import Reflection, origin_of
@@ -22,6 +22,7 @@ from polygraph.functions.service.subject import Project, Subject
 from polygraph.functions.service.tracer import Tracer
 
 _WATCHED_FIRST, _WATCHED_EVERY = 12, 64
+_SLOW_SECONDS = 0.03
 
 
 class _Tree(Project):
@@ -120,7 +121,9 @@ class ComparisonService:
             if watchdog.halt:
                 raise Halt(watchdog.halt)
             watchdog.board[cells.ITEM] = index
+            started = stopwatch()
             status, event = self._observe(given, steps if self._traced else math.inf)
+            event |= {"flag": "slow"} if status in "rx" and stopwatch() - started > _SLOW_SECONDS else {}
             statuses += status
             events.append((index, event | {"hits": list(tracer.hits), "comparisons": tracer.take_comparisons()}))
             if status == "f" and event["failure"]["clock"]:
