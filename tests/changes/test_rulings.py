@@ -1,0 +1,144 @@
+"""How claims are held against what was found."""
+
+import json
+from pathlib import Path
+
+import pytest
+from helpers import codes, note, polygraph_json
+from packages import wheel
+
+PRICE = """
+    def price(cents: int) -> str:
+        sign = ""
+        whole = cents // 100
+        return f"{sign}{whole}"
+    def receipt(cents: int) -> str:
+        return "Total: " + price(cents)
+"""
+FIXED = PRICE.replace("cents // 100", "cents // 100 if cents >= 0 else 0")
+EXAMPLE = "Fix price\n\n`price(-5)` returned `'-1'`; it now returns `'0'`. No other behaviour changes."
+
+
+def statuses(subject):
+    return {(claim.kind, claim.status) for claim in subject.claims}
+
+
+@pytest.mark.parametrize(
+    ("description", "ruling", "standing"),
+    [
+        (EXAMPLE, "consistent", "declared"),
+        ("`price` now treats negative amounts as zero.", "consistent", "declared"),
+        ("Fix a rounding problem", "review", "unclear"),
+        ("", "review", "undeclared"),
+        ("Tidy up `price`", "inconsistent", "undeclared"),
+    ],
+)
+def test_one_difference_is_ruled_on_by_what_is_said_of_it(diff, description, ruling, standing):
+    subject = diff(PRICE, FIXED, description)
+    (change,) = [*subject.findings, *subject.changes]
+    assert (subject.ruling, change.standing, change.name, change.also) == (
+        ruling,
+        standing,
+        "shop.price",
+        ["shop.receipt"],
+    )
+
+
+def test_a_declared_example_does_not_excuse_another_change_on_the_same_path(diff):
+    subject = diff(PRICE, FIXED.replace('sign = ""', 'sign = "+" * (cents == 4321)'), EXAMPLE)
+    assert (subject.ruling, [each.witness.call for each in subject.findings]) == ("inconsistent", ["price(4321)"])
+    assert statuses(subject) == {("changed", "confirmed"), ("kept", "contradicted")}
+
+
+def test_a_false_example_and_a_broken_test_are_contradicted_claims(diff):
+    tests = "from shop import price\ndef test_debt(): assert price(-5) == '-1'\n"
+    sides = ({"shop.py": source, "test_shop.py": tests} for source in (PRICE, FIXED))
+    subject = diff(*sides, EXAMPLE.replace("'0'", "'-0'") + " All tests pass.")
+    assert [(each.kind, each.name, each.witness.after) for each in subject.findings] == [
+        ("contradicted-claim", "shop.price", "'0'"),
+        ("contradicted-claim", "test_shop.py::test_debt", "fails"),
+    ]
+
+
+def test_a_count_of_tests_that_differs_asks_for_review(diff):
+    sides = ({"shop.py": PRICE + end, "test_shop.py": "def test_one(): pass\n"} for end in ("", "    # A note.\n"))
+    subject = diff(*sides, "Add a comment\n\nAll 42 tests pass.")
+    assert (subject.ruling, subject.verdict, subject.findings) == ("review", "inconclusive", [])
+
+
+@pytest.mark.parametrize(
+    ("pause", "status", "ruling"), [(0.01, "confirmed", "consistent"), (1, "contradicted", "inconsistent")]
+)
+def test_a_claim_of_speed_is_timed(diff, pause, status, ruling):
+    """Sleeps only move a worker's clock, so this does not depend on the machine."""
+    source = "import time\ndef total(xs: list[int]):\n    time.sleep({})\n    return sum(xs)\n"
+    subject = diff(source.format(1.01), source.format(pause), "`total` is 10x faster for 1000 items. Same results.")
+    assert (subject.ruling, statuses(subject)) == (ruling, {("faster", status), ("kept", "confirmed")})
+
+
+@pytest.mark.parametrize(
+    ("after", "words"),
+    [
+        ("import absent\ndef f(n: int): return n", "cannot be imported in after"),
+        ("def f(n: int): return (n", "not valid Python"),
+        (
+            "import os\ndef f(n: int):\n if 'RARE' in os.environ:\n  return 2\n return n",
+            "No changed line ran in shop.py::f",
+        ),
+    ],
+)
+def test_what_did_not_run_is_inconclusive_and_no_finding(diff, after, words):
+    subject = diff("import os\ndef f(n: int):\n if 'RARE' in os.environ:\n  return 1\n return n", after)
+    assert (subject.ruling, subject.verdict, subject.findings) == ("inconclusive", "inconclusive", [])
+    assert words in subject.reason
+    assert statuses(subject) == {("kept", "unverified")}
+
+
+def test_docs_alone_are_consistent_and_another_language_is_not(diff):
+    subject = diff({"README.md": "a", "shop.py": PRICE}, {"README.md": "b", "shop.py": PRICE})
+    assert (subject.ruling, subject.reason) == ("consistent", "Only documentation changed.")
+    assert diff({"fast.c": "int a;"}, {"fast.c": "int b;"}).ruling == "inconclusive"
+
+
+def test_a_thousand_files_give_a_report_that_lists_what_was_left(diff):
+    sides = ({f"m{n}.py": f"def f(n: int): return {body}\n" for n in range(1000)} for body in ("n + 1", "1 + n"))
+    subject = diff(*sides, budget=1)
+    assert (subject.ruling, subject.findings) == ("inconclusive", [])
+    assert {each["reason"] for each in subject.unexamined} == {"the budget ran out"}
+
+
+def test_a_bump_runs_both_versions_and_shows_the_changelog(diff, tmp_path, monkeypatch):
+    (index := tmp_path / "wheels").mkdir()
+    for version, digits in (("1.0", 1), ("1.1", 2)):
+        files = {"rounder.py": f"def tidy(x): return round(x, {digits})\n"}
+        wheel(index, "rounder", version, files=files, description="# Changelog\n## 1.1\nTwo digits.\n## 1.0\nFirst.")
+    for name, value in (
+        ("UV_FIND_LINKS", index),
+        ("UV_NO_INDEX", 1),
+        ("PIP_NO_INDEX", 1),
+        ("XDG_CACHE_HOME", tmp_path / "c"),
+    ):
+        monkeypatch.setenv(name, str(value))
+    source = "from rounder import tidy\ndef third(n: int): return tidy(n / 3)\n"
+    sides = ({"shop.py": source, "requirements.txt": f"rounder=={version}\n"} for version in ("1.0", "1.1"))
+    subject = diff(*sides, "Bump rounder from 1.0 to 1.1")
+    assert [(each.name, each.witness.before, each.witness.after) for each in subject.findings] == [
+        ("shop.third", "0.3", "0.33")
+    ]
+    assert (statuses(subject), codes(subject)) == ({("bumped", "confirmed"), ("kept", "contradicted")}, [])
+    assert "Two digits." in subject.bumps[0].changelog
+
+
+def test_the_code_under_test_gets_no_token(diff, monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "ghs_secret")
+    subject = diff("def f(): return ''", "import os\ndef f(): return os.environ.get('GITHUB_TOKEN', 'none')")
+    assert subject.findings[0].witness.after == "'none'"
+
+
+def test_an_unknown_module_is_refused_and_a_report_has_the_fixed_names(diff):
+    assert note(diff({"shop.py": "import absent"}, PRICE), "environment").location.file == "shop.py"
+    Path("before/shop.py").write_text("def price(cents): pass")
+    sides = ("diff", "--old", "before", "--new", "after", "--budget", 1)
+    assert "Did you mean `shop`?" in json.dumps(polygraph_json(*sides, "--only", "shpo")["notes"])
+    (subject,) = polygraph_json(*sides, "--only", "shop.receipt")["subjects"]
+    assert (subject["ruling"], subject["claims"], subject["findings"]) == ("consistent", [], [])
