@@ -5,10 +5,22 @@ from collections.abc import Sequence
 from typing import Literal
 
 from polygraph.commands import COMMANDS
+from polygraph.core.change import ChangeFinding, ChangeSubject, Claim
 from polygraph.core.evidence import CallFinding, FunctionSubject, Patch, Report, Verdict
 from polygraph.core.monitor import Monitor
 
-__all__ = ["CallFinding", "FunctionSubject", "Patch", "Report", "Verdict", "probe"]
+__all__ = [
+    "CallFinding",
+    "ChangeFinding",
+    "ChangeSubject",
+    "Claim",
+    "FunctionSubject",
+    "Patch",
+    "Report",
+    "Verdict",
+    "diff",
+    "probe",
+]
 
 _Path = str | os.PathLike[str]
 
@@ -47,6 +59,43 @@ def probe(
         patch=patch and os.fspath(patch),
         apply=apply,
         workers=workers,
+        max_memory=max_memory,
+        sandbox=sandbox,
+        allow_network=allow_network,
+        allow_write=_texts(allow_write),
+        allow_subprocess=allow_subprocess,
+        python=python and os.fspath(python),
+    )
+
+
+def diff(
+    target: str | None = None,
+    *,
+    old: _Path | None = None,
+    new: _Path | None = None,
+    description: _Path | None = None,
+    only: Sequence[str] = (),
+    budget: float | None = None,
+    seed: int | None = None,
+    fetch_changelogs: bool = False,
+    max_memory: str | None = None,
+    sandbox: Literal["bubblewrap", "landlock", "hook"] | None = None,
+    allow_network: bool = False,
+    allow_write: Sequence[_Path] = (),
+    allow_subprocess: bool = False,
+    python: _Path | None = None,
+) -> Report:
+    """As `polygraph diff`. The report's `change` has the ruling, unless its verdict is `refused`."""
+    return COMMANDS["diff"].run(
+        Monitor(),
+        target=target,
+        old=old and os.fspath(old),
+        new=new and os.fspath(new),
+        description=description and os.fspath(description),
+        only=_texts(only),
+        budget=budget,
+        seed=seed,
+        fetch_changelogs=fetch_changelogs,
         max_memory=max_memory,
         sandbox=sandbox,
         allow_network=allow_network,

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 from helpers import codes
@@ -30,13 +31,12 @@ KEPT = {
     "address": ("(): return repr(object())", "(): return str(object())"),
     "hashed": ("(ws: set[str]): return list(ws)", "(ws: set[str]): return [w for w in ws]"),
     "version": ("(): return 'shop/' + __version__", "(): return f'shop/{__version__}'"),
-    "hinted": ("(n): return n", "(n: int, /, *_) -> int: return n"),
+    "hinted": ("(n): return n", "(n: int) -> int: return n"),
     "guessed": ("(xs): return len(xs) == 0", "(xs): return not len(xs)"),
     "slips": ("(s: str): return f'a{s}'", "(s: str): return 'a' + s"),
     "extremes": ("(a: float, b: float): return not a < b", "(a: float, b: float): return a >= b"),
     "optional": ("(n: int): return n", "(n: int, step: int = 0): return n + step"),
 }
-KEPT["hinted"] = ("(n): return n", "(n: int) -> int: return n")
 
 
 def module(functions, side):
@@ -121,7 +121,7 @@ def test_a_change_is_followed_from_constants_data_and_private_code_to_public_nam
 def test_calls_that_the_tests_make_are_tried(diff):
     source = "import zlib\ndef check(code: str): return zlib.crc32(code.encode()) == {}\n"
     tests = "from shop import check\ndef test_it(): check('-'.join(['SKU'] * 3))\n"
-    crc = __import__("zlib").crc32(b"SKU-SKU-SKU")
+    crc = zlib.crc32(b"SKU-SKU-SKU")
     subject = diff(*({"shop.py": source.format(n), "test_shop.py": tests} for n in (crc, crc + 1)))
     assert [each.witness.call for each in subject.findings] == ["check('SKU-SKU-SKU')"]
 

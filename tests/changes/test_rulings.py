@@ -56,7 +56,7 @@ def test_a_false_example_and_a_broken_test_are_contradicted_claims(diff):
     subject = diff(*sides, EXAMPLE.replace("'0'", "'-0'") + " All tests pass.")
     assert [(each.kind, each.name, each.witness.after) for each in subject.findings] == [
         ("contradicted-claim", "shop.price", "'0'"),
-        ("contradicted-claim", "test_shop.py::test_debt", "fails"),
+        ("contradicted-claim", "shop.price", "fails"),
     ]
 
 

@@ -153,5 +153,8 @@ def test_the_api_offers_these_names_and_the_commands_options():
 
     from polygraph.commands import COMMANDS
 
-    assert api.__all__ == ["CallFinding", "FunctionSubject", "Patch", "Report", "Verdict", "probe"]
-    assert list(signature(api.probe).parameters) == [each.name for each in COMMANDS["probe"].parameters]
+    functions = ["diff", "probe"]
+    types = ["CallFinding", "ChangeFinding", "ChangeSubject", "Claim", "FunctionSubject", "Patch", "Report", "Verdict"]
+    assert api.__all__ == types + functions
+    for name in functions:
+        assert list(signature(getattr(api, name)).parameters) == [each.name for each in COMMANDS[name].parameters]

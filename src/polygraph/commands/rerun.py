@@ -99,6 +99,11 @@ def _subjects(text: str, file: str) -> list[_Saved]:
         if report["format"] > REPORT_FORMAT:
             message = f"The report is in format {report['format']}, which is newer than this Polygraph."
             raise Refusal("newer-format", message, "Upgrade Polygraph.", file)
+        if report.get("command") == "diff":
+            remedy = "Run a witness's `code`, or write tests with `polygraph diff --pin FILE`."
+            raise Refusal(
+                "bad-report", "A diff's witnesses need both sides, which its report does not hold.", remedy, file
+            )
         found = []
         for subject in report["subjects"]:
             scope = subject.get("scope", {})

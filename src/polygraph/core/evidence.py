@@ -3,9 +3,12 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from polygraph.core.errors import PolygraphError, Refusal
+
+if TYPE_CHECKING:
+    from polygraph.core.change import ChangeSubject
 
 REPORT_FORMAT = 1
 
@@ -195,6 +198,13 @@ class Report:
     def functions(self) -> list[FunctionSubject]:
         """The subjects that are functions, with their own type."""
         return [subject for subject in self.subjects if isinstance(subject, FunctionSubject)]
+
+    @property
+    def change(self) -> "ChangeSubject | None":
+        """The subject of a diff, with its own type."""
+        from polygraph.core.change import ChangeSubject
+
+        return next((subject for subject in self.subjects if isinstance(subject, ChangeSubject)), None)
 
     @property
     def verdict(self) -> Verdict:

@@ -67,8 +67,8 @@ def require_replaceable(path: Path) -> None:
 
 def write_pin(report: Report, path: Path) -> list[Note]:
     """With no findings it writes nothing, so that an earlier pin stays as a regression test."""
-    if changes := [subject for subject in report.subjects if isinstance(subject, ChangeSubject)]:
-        return _pin_changes(changes[0], path)
+    if report.change:
+        return _pin_changes(report.change, path)
     if not any(subject.findings for subject in report.subjects):
         return [Note("pin", f"There is no finding to pin, so {shown(path)} was not written.")]
     if not report.functions:

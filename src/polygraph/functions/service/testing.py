@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import os
 import runpy
+import signal
 import sys
 import time
 import unittest
@@ -16,13 +17,17 @@ from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec
 from typing import Any
 
-_MOST_CALLS = 200
+_MOST_CALLS, _MOST_NOTICED = 200, 5_000_000
 
 
 class _Outcomes(dict):  # type: ignore[type-arg]
     __hash__ = object.__hash__  # type: ignore[assignment]
     deadline = float("inf")
     problem = ""
+
+    def interrupt(self, *_: Any) -> None:
+        self.problem = "they did not finish in time"
+        raise KeyboardInterrupt
 
     def pytest_runtest_setup(self, item: Any) -> None:
         if time.monotonic() > self.deadline:
@@ -40,10 +45,14 @@ class _Outcomes(dict):  # type: ignore[type-arg]
 class _Recorder:
     def __init__(self, wanted: dict[str, list[str]]) -> None:
         self._left = {(file, name): _MOST_CALLS for file, names in wanted.items() for name in names}
+        self._noticed = 0
         self.calls: list[tuple[str, str, dict[str, str]]] = []
 
     def notice(self, frame: Any, *_: Any) -> None:
         code = frame.f_code
+        self._noticed += 1
+        if self._noticed > _MOST_NOTICED:  # watching slows every call
+            sys.settrace(None)
         if self._left.get(key := (code.co_filename, code.co_name)):
             self._left[key] -= 1
             names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -94,6 +103,9 @@ def main(request_file: str, answer_file: str) -> None:
     sys.dont_write_bytecode = True
     outcomes, recorder = _Outcomes(), _Recorder(request.get("record", {}))
     outcomes.deadline = time.monotonic() + request.get("until", outcomes.deadline)
+    if "until" in request and hasattr(signal, "alarm"):  # one long test must not cost the outcomes of all the others
+        signal.signal(signal.SIGALRM, outcomes.interrupt)
+        signal.alarm(int(request["until"]) + 2)
     sys.settrace(recorder.notice if request.get("record") else None)
     if find_spec("pytest"):
         import pytest

@@ -152,7 +152,7 @@ class Assessor:
             before = "passes" if name in tests.before else "does not exist"
             witness = ChangeWitness(code, name, before, "fails", "python" if is_python else "javascript", "tests")
             evidence = f"{plural(len(tests.broken), 'test')} failed twice: {', '.join(tests.broken[:3])}."
-            self._contradict(claim, evidence, name, witness, Location(name.partition("::")[0]))
+            self._contradict(claim, evidence, self._tested_by(name), witness, Location(name.partition("::")[0]))
         elif tests.problem or not passed or len(failing) < len(tests.after) - passed:
             claim.evidence = (
                 f"The tests could not all be run: {tests.problem.rstrip('.') or 'some could not be collected'}."
@@ -167,6 +167,16 @@ class Assessor:
             self.doubted.append(claim)
         else:
             claim.status, claim.evidence = "confirmed", f"All {passed:,} pass."
+
+    def _tested_by(self, test: str) -> str:
+        """The changed function that a test's file mentions, or else the test."""
+        for campaign in self._facts.campaigns:
+            edits = campaign.bench.edits
+            words = set(re.findall(r"[\w$]+", edits.documents[str(edits.trees[1] / test.partition("::")[0])].text))
+            for aim in campaign.aims:
+                if aim.experiment and aim.experiment.touches_changes and aim.public[1].name.rpartition(".")[2] in words:
+                    return aim.experiment.pairing.name
+        return test
 
     def _bumped(self, entry: Entry, claim: Claim) -> None:
         package, _, new = entry.bump or ("", "", "")

@@ -17,12 +17,13 @@ def why_nothing_runs(edits: Edits) -> str:
     if not roles:
         return "The two sides are the same."
     kinds = {"docs": "documentation", "test": "tests", "tooling": "the settings of tools"}
-    kinds |= {"manifest": "packaging, with no other version of anything that the code needs"}
+    kinds |= {"manifest": "packaging"}
     kinds |= {
         "source": "comments, annotations, imports, layout or values that no function uses",
         "data": "files that no code names",
     }
-    return f"Only {' and '.join(text for role, text in kinds.items() if role in roles)} changed."
+    same = " Nothing that the code needs has another version." * ("manifest" in roles)
+    return f"Only {' and '.join(text for role, text in kinds.items() if role in roles)} changed.{same}"
 
 
 def rule(
@@ -34,7 +35,7 @@ def rule(
     compared: int,
 ) -> tuple[Ruling, str]:
     false = [each for each in subject.claims if each.status == "contradicted" and not any(each is d for d in doubted)]
-    if false:
+    if false := sorted(false, key=lambda each: each.implied):
         implied = " (implied)" * (false[0].implied and bool(false[0].text))
         said = f'"{false[0].text[:120]}"{implied}' if false[0].text else "That behaviour is kept"
         return "inconsistent", f"{said} does not hold. {false[0].evidence}"
