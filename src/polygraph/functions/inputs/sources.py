@@ -100,6 +100,13 @@ def _borrow(ground: Ground, value: Arguments) -> Arguments:
 
 def _collide(ground: Ground, value: Arguments) -> Arguments:
     """Give several calls on an object the same argument: its faults need one key to come up again."""
+    if (
+        "other" in value
+        and ground.dice.roll() < 0.4
+        and ground.shape.fields["other"].adopt(value["self"]) is not MISFIT
+    ):
+        twin = value | {"other": value["self"]}
+        return ground.shape.mutate(twin, ground.dice) if ground.dice.roll() < 0.7 else twin  # type: ignore[no-any-return]
     groups: dict[object, list[Part]] = {}
     for part in islice(parts_of(ground.shape, value), 80):
         if part.path and isinstance(part.shape, Text | Number):

@@ -99,8 +99,10 @@ def _documented(name: str, doc: str) -> list[Type]:
 
 class Inference:
     def __init__(self, function: Function, *, javascript: bool) -> None:
+        self._signature = function.signature
         self._classes = function.extra.get("attributes", {})
         self._javascript = javascript
+        self._own = function.owner and (function.extra.get("self") or {"type": "made", "class": function.owner})
 
     def complete(
         self, signature: Signature, document: Document, node: Node | None, examples: list[dict[str, Any]]
@@ -112,6 +114,12 @@ class Inference:
                 continue
             if parameter.type["type"] in _VAGUE:
                 types, reasons[parameter.name] = self._guess(parameter, signature.doc, usage, node, examples)
+                if parameter.name in ("iterable", "iterator"):
+                    types += [each | {"type": "iterator"} for each in types if each["type"] == "list"][:2]
+                if (
+                    parameter.name == "other" and self._own and signature is self._signature
+                ):  # as in `__eq__` and `__add__`
+                    types = [self._own, *types[: reasons[parameter.name] != "nothing"]]
                 parameter.type = _union(types) | {"guessed": True}
             inner = parameter.type["of"] if parameter.type["type"] == "union" else [parameter.type]
             for container in filter(_has_vague_items, inner):

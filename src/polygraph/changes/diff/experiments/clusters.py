@@ -49,7 +49,7 @@ class Cluster:
 
     def admit(self, sample: Sample) -> None:
         def merit(each: Sample) -> tuple[object, ...]:
-            is_indirect = each.pairing.name != self.name
+            is_indirect = each.pairing.name != self.name and "self" not in each.arguments
             return (
                 is_indirect,
                 each.difference.is_slight,
