@@ -551,3 +551,8 @@ def test_a_megabyte_of_hostile_text_gives_few_claims(piece):
     passages = [Passage("description", text)]
     entries = read_claims(passages, KNOWN)
     assert "kept" in brief(entries) and len(entries) <= 200 and len(snippets(passages)) <= 200
+
+
+def test_a_speed_up_that_admits_to_removing_behaviour_does_not_imply_that_it_is_kept():
+    text = "perf(trim): return early\n\nthis removed the implicit padding behavior"
+    assert [each.claim.kind for each in read_claims([Passage("commit", text)], {"trim"})] == ["changed"]

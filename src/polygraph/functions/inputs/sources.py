@@ -106,7 +106,7 @@ def _collide(ground: Ground, value: Arguments) -> Arguments:
         and ground.shape.fields["other"].adopt(value["self"]) is not MISFIT
     ):
         twin = value | {"other": value["self"]}
-        return ground.shape.mutate(twin, ground.dice) if ground.dice.roll() < 0.7 else twin  # type: ignore[no-any-return]
+        return ground.shape.mutate(twin, ground.dice) if ground.dice.roll() < 0.7 else twin
     groups: dict[object, list[Part]] = {}
     for part in islice(parts_of(ground.shape, value), 80):
         if part.path and isinstance(part.shape, Text | Number):

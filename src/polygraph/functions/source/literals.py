@@ -8,6 +8,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from tree_sitter import Node
@@ -86,12 +87,15 @@ def constants(node: Node) -> Iterator[Any]:
 
 def named_constants(node: Node, before: float = math.inf) -> dict[str, Any]:
     """The literals that a file, or a function, gives names to before a byte."""
-    found = {}
+    return {name: value for start, name, value in _assigned_literals(node) if start < before}
+
+
+@lru_cache(maxsize=512)
+def _assigned_literals(node: Node) -> list[tuple[int, str, Any]]:
+    found = []
     for each in syntax.walk(node, into_functions=False):
-        if each.start_byte >= before:
-            break
         if (given := syntax.assignment(each)) and given[1] == "=" and (value := literal(given[2])) is not NOT_LITERAL:
-            found[syntax.text(given[0])] = value
+            found.append((each.start_byte, syntax.text(given[0]), value))
     return found
 
 

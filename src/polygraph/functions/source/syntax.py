@@ -1,5 +1,6 @@
 """Parsing, and one view of the expressions and statements that the three grammars share."""
 
+import threading
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
@@ -28,8 +29,13 @@ _WRAPPERS = ("parenthesized_expression", "as_expression", "non_null_expression",
 _SPELLINGS = {"===": "==", "!==": "!=", "&&": "and", "||": "or", "!": "not"}
 
 
-@cache
 def parser(grammar: str) -> Parser:
+    """One for each thread, since a parser can do one thing at a time."""
+    return _parser(grammar, threading.get_ident())
+
+
+@cache
+def _parser(grammar: str, thread: int) -> Parser:
     if grammar in ("typescript", "tsx"):
         return Parser(Language(getattr(import_module("tree_sitter_typescript"), f"language_{grammar}")()))
     return Parser(Language(import_module(f"tree_sitter_{grammar}").language()))

@@ -72,7 +72,7 @@ class Reach:
 
     def follow(self, hunks: list[Hunk], inputs: list[Input], is_late: Callable[[], bool]) -> None:
         for hunk in hunks:
-            for unit in self._changed_by(hunk):
+            for unit in (each for each in self._changed_by(hunk) if each.gives != {"__all__"}):
                 self.exposed.setdefault(unit, Exposure(0, set())).causes.add(hunk)
         for each in inputs:
             for file in (file for file in self._files if any(word in self._text(file) for word in each.words)):

@@ -18,6 +18,8 @@ from polygraph.functions.source.files import language_of
 #: A function, by its file and its dotted name there.
 Key = tuple[str, str]
 _LARGEST_SOURCE = 2**20
+#: Importing these may run a program, so they are left alone unless they changed.
+_SCRIPTS = re.compile("(scripts|tasks|ci|bin)/")
 
 
 def family_of(file: str) -> str:
@@ -55,9 +57,11 @@ class Edits:
     @cached_property
     def _roles(self) -> list[dict[str, list[str]]]:
         found: list[dict[str, list[str]]] = [{}, {}]
+        changed = {each.name for each in self.files}
         for side in (0, 1):
             for name in sorted(self.names[side]):
-                found[side].setdefault(role_of(name, self.trees[side]), []).append(name)
+                if name in changed or not _SCRIPTS.match(name):
+                    found[side].setdefault(role_of(name, self.trees[side]), []).append(name)
         return found
 
     def read(self, universes: list[Universe], only: list[str], is_late: Callable[[], bool]) -> None:

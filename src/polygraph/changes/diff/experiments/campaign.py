@@ -15,6 +15,7 @@ from polygraph.changes.diff.experiments.clusters import Cluster, Clusters
 from polygraph.changes.diff.experiments.experiment import Experiment
 from polygraph.changes.diff.experiments.suites import Suites
 from polygraph.changes.diff.languages.contract import SCRIPT, Public, Surface
+from polygraph.core.display import plural
 from polygraph.core.errors import Refusal
 from polygraph.functions.inputs.build import Unbuildable
 from polygraph.functions.languages.contract import Target
@@ -200,6 +201,9 @@ class Campaign:
                 found.append(
                     Omission(aim.public[0].name, reason, matters=reason == Aim.obstacle and not aim.exposure.distance)
                 )
+            elif experiment and not aim.exposure.distance and experiment.is_prepared and experiment.is_thin:
+                reason = f"the budget ran out after {plural(experiment.compared, 'input')}"
+                found += [Omission(aim.public[0].name, reason)] * experiment.touches_changes
         return found
 
 

@@ -27,7 +27,7 @@ from polygraph.functions.spec.specification import Specification
 
 _FIRST_BATCH, _LARGEST_BATCH, _BATCH_SECONDS = 16, 400, 0.15
 _MANNER = Manner(50_000, 0.25, detail=True)
-_MOST_PATHS = 2000
+_MOST_PATHS, _FEWEST = 2000, 100
 _NON_FINITE = re.compile(r'"value":"-?(nan|inf|NaN|Infinity)"')
 
 
@@ -92,6 +92,10 @@ class Experiment:
     @property
     def is_prepared(self) -> bool:
         return self._feed is not None
+
+    @property
+    def is_thin(self) -> bool:
+        return self.compared < _FEWEST and not self.is_dry
 
     @property
     def has_waiting(self) -> bool:

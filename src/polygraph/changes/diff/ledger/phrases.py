@@ -80,7 +80,14 @@ OTHER_STANDARD = either(
 PARTIAL = either(
     rf"\b(?!(?:the|its|their|all|and|any|other|public|observable|external|visible|overall|existing|runtime|final|so|that|but|default|remaining|resulting|returned|facing|\w+ly|s)\b)[a-z]+ {_RESULTS}\W*$"
 )
+#: "This removes the implicit fallback behaviour."
+_ADMITS = (
+    r"^(?:(?!\b(?:no|not|never|without|nothing|same|only|preserv\w*|keep\w*)\b|n't).){0,80}?"
+    r"\b(?:remove[sd]?|drop(?:s|ped)?|change[sd]|alter(?:s|ed)?|breaks) (?:(?!no |and |but )[\w-]+ ){0,4}behaviou?r\b"
+    r"(?![- ](?:preserving|neutral|is|was|stays|remains|unchanged))"
+)
 DOUBT = either(
+    _ADMITS,
     r"(?:\bnot|n't) (?:\w+ ){0,2}(?:an? )?(?:pure(?:ly)?|just|only|strict(?:ly)?|mere(?:ly)?|simple) (?:an? )?(?:refactor|clean|cosmetic)",
     r"(?:\bnot|n't) (?:an? )?(?:refactor|clean-?up|behaviou?r[- ]preserving|drop-in|backwards?[- ]compatible|NFC)|more than (?:just )?a refactor",
     rf"\b(?:may|might|could|can|will) (?:\w+ly )?(?:change|alter|affect) (?:\w+ ){{0,2}}{_RESULTS}",
@@ -198,6 +205,7 @@ FOLLOWS = either(
 )
 AFFECTS = either(r"\b(?:(?:also )?affects|(?:so|as) do(?:es)?|same (?:goes |fix )?(?:for|in)|carries over to)\b ")
 CHANGES = either(
+    _ADMITS,
     rf"\b(?:as a|one) side[- ]effect\b.*\b{DOES}",
     rf"^\W*(?:breaking(?: changes?)?|{_SEEN} changes?): (?!none|no\b|n/a)",
     rf"\b(?:changes?|alters?) (?:the )?{_RESULTS} (?:of|for|when)\b|\b{_RESULTS} (?:of \S+ )?(?:changes|differs)\b(?!:)",
