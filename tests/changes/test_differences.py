@@ -93,6 +93,27 @@ def test_the_method_that_changed_is_named_and_not_the_one_that_showed_it(diff):
     assert finding.witness.call == "self = Queue(); self.push(1); self.push(0); self.largest(); self.pop()"
 
 
+def test_special_methods_are_compared_as_operators(diff):
+    before = """
+        class Span:
+            def __init__(self, n: int):
+                self._n = abs(n) % 5
+            def __len__(self):
+                return self._n
+            def __bool__(self):
+                return self._n > 0
+            def __eq__(self, other):
+                return self._n == other._n if isinstance(other, Span) else False
+            def __lt__(self, other):
+                return self._n < other._n
+    """
+    after = before.replace("__bool__", "_unused").replace("else False", "else NotImplemented").replace(" < ", " <= ")
+    subject = diff(before, after)
+    assert [(each.name, each.witness.call) for each in subject.findings] == [
+        ("shop.Span.__lt__", "(Span(n=0) < Span(n=0))")
+    ]
+
+
 def test_a_change_is_followed_from_constants_data_and_private_code_to_public_names(diff):
     def tree(limit, word, step):
         return {

@@ -15,6 +15,7 @@ from polygraph.changes.diff.experiments.clusters import Cluster, Clusters
 from polygraph.changes.diff.experiments.experiment import Experiment
 from polygraph.changes.diff.experiments.suites import Suites
 from polygraph.changes.diff.languages.contract import SCRIPT, Public, Surface
+from polygraph.changes.diff.service.operators import form_of
 from polygraph.core.display import plural
 from polygraph.core.errors import Refusal
 from polygraph.functions.inputs.build import Unbuildable
@@ -101,6 +102,8 @@ class Campaign:
 
     def _choose(self) -> None:
         old, new = (surface.public for surface in self.surfaces)
+        lost = [name for name in old.keys() - new.keys() if form_of(name) and name.rpartition(".")[0] in new]
+        new = new | {name: old[name] for name in lost}
         exposed, seen = self.bench.edits.exposed, set()
         for name in sorted(filter(self.is_wanted, old.keys() & new.keys()), key=lambda name: (name.count("."), name)):
             pair = old[name], new[name]

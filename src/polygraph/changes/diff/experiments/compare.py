@@ -118,6 +118,8 @@ class Comparer:
         if a["class"] != b["class"] and not (a["class"].startswith("_") or b["class"].startswith("_")):
             yield "type", steps, a, b
             return
+        if "hashable()" in b["fields"].keys() - a["fields"].keys():
+            yield "result", (*steps, ("field", "hashable()")), True, False
         if "content" in a:
             is_mapping = _kind(a["content"]) == "dict"
             yield from self._within(a["content"], b.get("content", _ABSENT), (*steps, ("content", is_mapping)))

@@ -8,6 +8,7 @@ from polygraph.changes.diff.experiments.campaign import Campaign
 from polygraph.changes.diff.experiments.clusters import Cluster
 from polygraph.changes.diff.experiments.witnesses import printed
 from polygraph.changes.diff.languages.contract import Public
+from polygraph.changes.diff.service.operators import IRREPLACEABLE
 from polygraph.core.change import ChangeFinding, ChangeWitness
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import Location, finding_id
@@ -75,7 +76,7 @@ def _differences(campaign: Campaign, clusters: list[Cluster]) -> Iterator[tuple[
         aspect = message = ""
         if name not in new.present and not name.startswith(tuple(unseen)):
             gone.add(name)
-            is_told = name.rpartition(".")[0] in gone or name.endswith("__")
+            is_told = name.rpartition(".")[0] in gone or (name.endswith("__") and not name.endswith(IRREPLACEABLE))
             aspect, message = "removed" * (not is_told), "The public name is gone."
         elif now and public.parameters is not None and now.parameters is not None and not name.endswith("__"):
             message = _broken_call(public.parameters, now.parameters, bool(public.target.module))

@@ -87,7 +87,9 @@ class PythonDialect(Python):
         return place | {"traced": traced, "watched": self._watched, "described": described}
 
     def show_call(self, function: Function, arguments: Arguments) -> str:
-        return "; ".join(arguments[SCRIPT]) if SCRIPT in arguments else super().show_call(function, arguments)
+        if SCRIPT in arguments:
+            return "; ".join(arguments[SCRIPT])
+        return python_programs.OperatorWriter(function).one_line(arguments)
 
     def _paths(self) -> list[str]:
         return [root.relative_to(self.tree).as_posix() for root in self._roots if root.is_relative_to(self.tree)]

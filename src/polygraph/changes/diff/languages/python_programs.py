@@ -5,10 +5,21 @@ import sys
 from textwrap import indent
 
 from polygraph.changes.diff.languages.contract import SCRIPT, Focus
+from polygraph.changes.diff.service.operators import form_of
 from polygraph.functions.languages.contract import Arguments, Function, Target
 from polygraph.functions.languages.python_code import Writer
 
 _CATCH = ["except Exception as error:", "    print(f'raises {type(error).__name__}: {error}'.splitlines()[0])"]
+
+
+class OperatorWriter(Writer):
+    def call(self, arguments: Arguments, owner: str = "self") -> str:
+        parameters = self._function.signature.parameters
+        form = form_of(self._function.target.name, 1 + len(parameters)) if self._function.owner else ""
+        if not form or any(each.name not in arguments for each in parameters):
+            return super().call(arguments, owner)
+        written = form.format(owner, *(self.value(arguments[each.name]) for each in parameters))
+        return f"({written})" if " " in form or form[0] == "-" else written
 
 
 def _whole(imports: set[str], paths: list[str], own: list[str], body: list[str]) -> str:
@@ -24,7 +35,9 @@ def _tried(lines: list[str]) -> list[str]:
 
 def _reached(value: str, focus: Focus, writer: Writer) -> str:
     for kind, step in focus.steps:
-        if kind == "field":
+        if step == "hashable()":
+            value = f"({value}.__hash__ is not None)"
+        elif kind == "field":
             value = f"{step[:-2]}({value})" if step.endswith("()") else f"{value}.{step}"
         elif kind == "content":
             value = f"list({value}{'.items()' * bool(step)})"
@@ -35,7 +48,7 @@ def _reached(value: str, focus: Focus, writer: Writer) -> str:
 
 
 def observing(function: Function, arguments: Arguments, focus: Focus, paths: list[str]) -> str:
-    writer, module = Writer(function), function.target.module or ""
+    writer, module = OperatorWriter(function), function.target.module or ""
     if SCRIPT in arguments:
         *setup, last = map(ast.unparse, ast.parse("\n".join(arguments[SCRIPT])).body)
         is_value = isinstance(ast.parse(last).body[0], ast.Expr)

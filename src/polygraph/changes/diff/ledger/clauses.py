@@ -67,7 +67,7 @@ def keeping(clause: Text, known: Collection[str]) -> Keeping | None:
     scope = words[found.start() :] if found.re is phrases.KEPT else subject.words + words[found.start() :]
     is_relative = phrases.RELATIVE.search(re.sub(r"(?:covered|verified|checked) by.*|for §+\W*$", "", scope))
     is_relative = is_relative or re.match(
-        r"(?i)\W*(?:otherwise|apart|aside|other than|beyond|besides|except|for) ?", words
+        r"(?i)\W*(?:otherwise|apart|aside|other than|beyond|besides|except|for)\b", words
     )
     if re.search(r"(?i)\b(?:other than|except|else|other)\b", subject.words):
         names = []
@@ -135,7 +135,9 @@ def _command(clause: Text, known: Collection[str]) -> Declaration | None:
         how = re.sub(r"^(?:§+|\S+_\S+|it) ", "", target)
         if not is_adding and phrases.HOW.match(how) and not re.match(r"§", how) and not phrases.WHAT.search(target):
             return None
-        if re.search(r"\b(?:faster|readab\w+|simpler|clearer|sure)\b|\bto (?:use|call)\b", target):
+        if re.search(
+            r"\b(?:faster|pythonic|idiomatic|concise|readab\w+|simpler|clearer|sure)\b|\bto (?:use|call)\b", target
+        ):
             return None
     return Declaration(force, names, is_sequel=bool(re.match(r"(?:it|this|that)\b", target)) or force is Force.WEAK)
 

@@ -36,6 +36,10 @@ KEPT = either(
     r"\bno (?:other|further) changes?\b(?! (?:to|in|are needed|needed|required))|\bnothing else (?:\w+ ){0,2}(?:chang|affect|touch|differ|move)\w*",
     rf"\bno (?:other|existing) (?:{_RESULTS}|functions?|callers?|inputs?) (?:is|are|should be) (?:affected|changed|touched)",
     r"\b(?:equivalent|identical) to the (?:old|previous|original)|\b(?:implementations|versions|forms) are equivalent",
+    r"\b(?:should be|is|are|it's) (?:\w+ly )?equivalent\W*$|\blike-for-like\b|\b(?:transparent|invisible) to (?:callers|users)",
+    r"\b(?:computes?|does|do|means?) (?:exactly )?the same (?:things?|job)\b|\bnothing (?:user[- ])?(?:visible|observable|facing)\b(?! (?:is|was) (?:add|remov))",
+    rf"\bnothing (?:about|in) (?:\w+ ){{0,2}}{_RESULTS} (?:changes|has changed|is different)|\b(?:nobody|no one|no caller) (?:will|should|can) (?:notice|tell)",
+    r"\b(?:api|interface) behaves (?:exactly |just )?(?:as before|the same)",
     r"\bno changes? to (?:any )?existing (?:functions|methods|code)",
     r"\bnothing (?:observable |visible )?(?:changes|should change|has changed)|\bnon-?functional (?:change|refactor|clean)",
     rf"\b{_SEEN}(?: \w+)? (?:changes?|impact)\W{{1,3}}(?:none|no)\W*$|\bno-?op (?:refactor|change|clean)|\b(?:change|pr|this) is a no-?op",
@@ -104,10 +108,11 @@ _TIDYING = (
     r"(?:refactor\w*|clean(?:s|ed|ing)?[- ]?ups?|simplif\w+|tid(?:y|ies|ied|ying)|de-?dup\w*|restructur\w+|reorgani[sz]\w+"
     r"|moderni[sz]\w+|reformat\w*|streamlin\w+|consolidat\w+|optimi[sz]\w+|speed(?:s|ing)?[- ]?up|vectori[sz]\w+|memoi[sz]\w+)"
 )
-_MERE = r"(?:pure(?:ly)?|small|minor|mechanical|internal|just|only|simple|code|some|an?|straight\w*|general|style-only|light)"
+_MERE = r"(?:pure(?:ly)?|small|minor|mechanical|internal|just|only|simple|code|some|an?|straight\w*|general|style-only|light|cosmetic|readability|trivial|quick|tiny|little|routine|plain|safe|structural|stylistic)"
 _WASTE = r"(?:dead|unused|redundant|unnecessary|unneeded|duplicated?|unreachable|useless|obsolete|needless|commented)"
 #: Of a title.
 TIDY = either(
+    r"^housekeeping\b|\bmore (?:pythonic|idiomatic|concise|readable)\b|^(?:switch to|use|convert to) f-strings\b",
     rf"^(?:{_MERE} )*{_TIDYING}\b|^(?:[\w§.]+ ){{1,3}}(?:refactor(?:ing)?|clean-?ups?|tidy-?up|simplifications?)\W*$",
     r"^(?:inlin(?:e|es|ed|ing)|extract(?:s|ed)?|factor(?:s|ed)? out|hoist|dry up|pull out|precompile|lint|cosmetic|style)\b",
     r"^(?:split|break up|move|pull)\b.*\b(?:helpers?|modules?|functions|methods|files?|package|base class)\b",
@@ -118,6 +123,8 @@ TIDY = either(
 )
 #: Of a sentence about the change as a whole.
 WHOLE = either(
+    r"\b(?:purely|entirely|strictly) (?:internal|cosmetic|mechanical|stylistic|structural)\b|^(?:an? )?(?:micro-?optimi[sz]ation|housekeeping)\b",
+    r"^(?:internal|mechanical|readability)(?: changes?)?(?:[- ]only\b|\W*$)",
     rf"^(?:this(?: \w+)?|it|the (?:pr|change|patch|diff)|the rest(?: of \w+ \w+)?|everything else|all else)(?: is| are|'s) (?:{_MERE} )*(?:{_TIDYING}|cosmetic|mechanical|stylistic|formatting)\b",
     rf"^this(?: pr| change| commit| patch| mr)? (?:(?:only|just) )?{_TIDYING}\b",
     rf"^(?:{_MERE} )+(?:{_TIDYING}|cosmetic)\b|^(?:refactor\w*|clean-?up|style|formatting|cosmetic|typing)(?: changes?)?[- ]only\b|^(?:refactor(?:ing)?|clean-?up)\W*$",

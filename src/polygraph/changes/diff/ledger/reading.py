@@ -39,7 +39,9 @@ def _passages(passages: list[Passage]) -> Iterator[tuple[Passage, str, list[Bloc
             is_generic = first.kind == "heading" and len(first.text.split()) < 2
             if passage.source != "description" or (is_line and not has_title and not is_generic):
                 title = " ".join(first.lines[0].split())
-                taken[:1] = [replace(first, lines=first.lines[1:])] * (len(first.lines) > 1)
+                title, *more = re.split(r"(?<=[a-z`)]{2}\.) (?=[A-Z])", title, maxsplit=1)
+                lines = [*more, *first.lines[1:]]
+                taken[:1] = [replace(first, kind="paragraph" if more else first.kind, lines=lines)] * bool(lines)
         yield passage, title, taken
 
 
@@ -70,7 +72,8 @@ def _drop_weak(said: list[Said]) -> list[Said]:
     whole = [each.entry for each in said if each.entry.claim.kind == "kept" and not each.entry.names]
     is_stated = any(not each.is_relative for each in whole)
     is_implied = bool(whole) and all(each.claim.implied for each in whole)
-    if any(each.declares and each.is_title and each.force is Force.STRONG for each in said):
+    titles = [each.entry for each in said if each.declares and each.is_title and each.force is Force.STRONG]
+    if any(each.names or not is_stated or not re.match(r"(?i)chore|drop|remove", each.claim.text) for each in titles):
         # Under "Fix the crash", "no behaviour change" can only mean no other.
         is_stated = is_implied = False
         for entry in whole:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from polygraph.changes.diff.service.observer import Observer
+from polygraph.changes.diff.service.operators import form_of
 from polygraph.changes.diff.service.surface import surface
 from polygraph.changes.diff.service.views import Viewer
 from polygraph.execution import board as cells
@@ -102,7 +103,10 @@ class ComparisonService:
         watched: dict[str, list[int]],
         described: dict[str, Any],
     ) -> None:
-        subject = self._import(name, module, sources)
+        form = form_of(name, len(described["parameters"]))
+        subject = self._import(name.rpartition(".")[0] if form else name, module, sources)
+        if form:
+            subject.callee = eval(f"lambda a, b=None: {form.format('a', 'b')}")
         self._traced, self._calls, self._reported, self._told = traced, 0, 0, set[int]()
         if traced:
             if not self._is_watching:

@@ -83,8 +83,14 @@ class Viewer:
             method = getattr(cls, f"__{name}__", None)
             is_written = "<" not in getattr(getattr(method, "__code__", None), "co_filename", "<")
             has_no_other_face = name == "repr" and not is_own and not isinstance(value, abc.Collection)
-            if (is_own and is_written) or has_no_other_face or (name == "repr" and cls.__module__ == "numpy"):
+            if (
+                (is_own and (is_written or name == "bool"))
+                or has_no_other_face
+                or (name == "repr" and cls.__module__ == "numpy")
+            ):
                 fields[f"{name}()"] = self._asked(lambda ask=ask: _unaddressed(ask(value)))
+        if is_own and cls.__hash__ is None:
+            fields["hashable()"] = False
         found = {"$": "object", "class": cls.__name__, "fields": fields}
         if isinstance(value, (str, int, float)):
             return found | {"content": encode(value).get("content")}
