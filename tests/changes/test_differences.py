@@ -110,7 +110,7 @@ def test_special_methods_are_compared_as_operators(diff):
     after = before.replace("__bool__", "_unused").replace("else False", "else NotImplemented").replace(" < ", " <= ")
     subject = diff(before, after)
     assert [(each.name, each.witness.call) for each in subject.findings] == [
-        ("shop.Span.__lt__", "(Span(n=0) < Span(n=0))")
+        ("shop.Span.__lt__", "(Span(0) < Span(0))")
     ]
 
 

@@ -142,3 +142,30 @@ def test_an_unknown_module_is_refused_and_a_report_has_the_fixed_names(diff):
     assert "Did you mean `shop`?" in json.dumps(polygraph_json(*sides, "--only", "shpo")["notes"])
     (subject,) = polygraph_json(*sides, "--only", "shop.receipt")["subjects"]
     assert (subject["ruling"], subject["claims"], subject["findings"]) == ("consistent", [], [])
+
+
+def test_a_move_a_rename_and_a_mended_crash_hide_no_other_change(diff):
+    before = {
+        "shop/__init__.py": "",
+        "shop/text.py": "def slug(s: str): return s.replace(' ', '-')",
+        "shop/legacy.py": "def old(): return 1",
+        "shop/money.py": "def mean(xs: list[int]): return sum(xs) / len(xs)\ndef shipping(n: int): return n >= 50",
+    }
+    after = {
+        "shop/__init__.py": "",
+        "shop/text.py": "from ._text import slug",
+        "shop/_text.py": "def slug(s: str): return s.replace(' ', '_')",
+        "shop/money.py": "def mean(xs: list[int]): return sum(xs) // (len(xs) or 1)\n"
+        "def postage(n: int): return n > 50\n"
+        "def double(a: int, b: int): return 2 * missing",
+    }
+    said = ["Fix crash in `mean` on an empty list", "Rename `shipping` to `postage`", "Remove `shop.legacy`"]
+    said += ["`double(2, 1)` now returns `4`", "No other behaviour changes"]
+    subject = diff(before, after, "Tend the shop\n\n" + "".join(f"- {line}.\n" for line in said))
+    assert {each.witness.call for each in subject.changes} == {"mean([])", "shop.money.shipping", "shop.legacy.old"}
+    assert {each.witness.call for each in subject.findings} == {
+        "mean([0, 1])",
+        "shipping(50)",
+        "slug(' ')",
+        "double(2, 1)",
+    }

@@ -110,7 +110,7 @@ main..topic: inconsistent
   compared  1 function, 1,200 calls
   coverage  2 of 3 changed lines ran (66%)
   tests     before 4 passed, 0 failed; after 3 passed, 1 failed
-  time      2.0 s of 60 s
+  time      2.0 s, with a search budget of 60 s
   sandbox   none; seed 0
 """
 

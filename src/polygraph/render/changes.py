@@ -142,7 +142,7 @@ def scope_rows(subject: ChangeSubject) -> Iterator[tuple[str, str]]:
     if tests:
         yield "tests", "; ".join(tests)
     if stats.get("seconds") is not None:
-        budget = f" of {scope['budget']:g} s" if scope.get("budget") else ""
+        budget = f", with a search budget of {scope['budget']:g} s" if scope.get("budget") else ""
         yield "time", f"{stats['seconds']:.1f} s{budget}"
     if scope.get("sandbox"):
         yield "sandbox", f"{scope['sandbox']}" + f"; seed {scope.get('seed')}" * ("seed" in scope)

@@ -39,7 +39,8 @@ def assert_behaviour(id, before, after, *lines):
     except subprocess.TimeoutExpired:
         outcome = "does not return"
     wanted = after if id in DECLARED else before
-    assert outcome == wanted or (wanted.startswith("raises") and outcome.startswith(wanted + ":"))
+    if outcome != wanted and not (wanted.startswith("raises") and outcome.startswith(wanted + ":")):
+        raise AssertionError(f"Expected {{wanted}}, and got {{outcome}}. Revert the change, or declare {{id}}.")
 '''
 _NODE = """// {about}
 

@@ -135,7 +135,8 @@ class Examination(ExitStack):
                 "sss", "sses"
             )
             self.facts.items += [Item(finding_of(campaign.bench, cluster), cluster) for cluster in kept]
-            self.facts.items += map(Item, interface_changes(campaign, kept))
+            for finding in interface_changes(campaign, kept):
+                self.facts.items.append(Item(finding, None, finding.location.file not in self._edits.names[1]))
 
     def _time(self, campaign: Campaign, entry: Entry) -> None:
         experiments = [aim.experiment for aim in campaign.aims if aim.experiment and aim.experiment.is_prepared]

@@ -69,7 +69,7 @@ def examine_change(
         edits.omissions += [
             Omission(each.name, "it is in no language that can be examined") for each in edits.with_role("foreign")
         ]
-        conclude(subject, edits, examination.facts, entries, is_scoped=bool(settings.only))
+        conclude(subject, edits, examination.facts, entries, is_release=bool(change.old.release and change.new.release))
     ran = {stage.name: stage for stage in subject.stages}
     idle = "there is no such claim to time" if languages else "there is nothing to run"
     subject.stages = [
@@ -126,6 +126,8 @@ def _universes(change: Change, edits: Edits, setup: Setup, languages: list[str],
 
 def _known_names(edits: Edits, files: list[str]) -> set[str]:
     known = {name_of(node) for hunk in edits.hunks for nodes in hunk.nodes for node in nodes if not hunk.owner}
+    gone = [Path(each.name) for each in edits.with_role("source") if each.name not in edits.names[1]]
+    known |= {name for path in gone for name in (path.name, path.parent.name if path.stem == "__init__" else path.stem)}
     for file in files[:_MOST_NAMED_FILES]:
         for tree in edits.trees:
             for definition, _ in edits.documents[str(tree / file)].definitions:
@@ -143,6 +145,6 @@ def _require_scope(examination: Examination, only: list[str]) -> None:
             known = {module for each in campaigns for module in each.modules}
             raise Refusal(
                 "unknown-module",
-                f"--only names `{name}`, which neither side has.",
-                suggest(name, known) or "Name a public module.",
+                f"--only names `{name}`, which is no public module, class or function.",
+                suggest(name, known) or "Give its dotted name.",
             )

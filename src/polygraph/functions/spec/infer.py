@@ -119,7 +119,7 @@ class Inference:
                 if (
                     parameter.name == "other" and self._own and signature is self._signature
                 ):  # as in `__eq__` and `__add__`
-                    types = [self._own, *types[: reasons[parameter.name] != "nothing"]]
+                    types = [self._own, *types * (reasons[parameter.name] != "nothing")]
                 parameter.type = _union(types) | {"guessed": True}
             inner = parameter.type["of"] if parameter.type["type"] == "union" else [parameter.type]
             for container in filter(_has_vague_items, inner):

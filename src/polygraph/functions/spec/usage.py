@@ -52,6 +52,7 @@ _BY_CALLEE |= {
 }
 _CLASSES = {"str": "str", "string": "str", "int": "int", "float": "float", "number": "number", "bytes": "bytes"}
 _CLASSES |= {"list": "sequence", "tuple": "sequence", "dict": "dict", "bool": "bool", "boolean": "bool", "set": "set"}
+_CLASSES |= {name: name for name in ("date", "datetime", "timedelta")}
 _DEPTH = 3
 
 

@@ -13,9 +13,9 @@ from polygraph.changes.diff.edits.survey import Omission, family_of
 from polygraph.changes.diff.experiments.bench import NEW, OLD, Bench
 from polygraph.changes.diff.experiments.clusters import Cluster, Clusters
 from polygraph.changes.diff.experiments.experiment import Experiment
+from polygraph.changes.diff.experiments.successors import successors
 from polygraph.changes.diff.experiments.suites import Suites
 from polygraph.changes.diff.languages.contract import SCRIPT, Public, Surface
-from polygraph.changes.diff.service.operators import form_of
 from polygraph.core.display import plural
 from polygraph.core.errors import Refusal
 from polygraph.functions.inputs.build import Unbuildable
@@ -101,9 +101,7 @@ class Campaign:
         self._choose()
 
     def _choose(self) -> None:
-        old, new = (surface.public for surface in self.surfaces)
-        lost = [name for name in old.keys() - new.keys() if form_of(name) and name.rpartition(".")[0] in new]
-        new = new | {name: old[name] for name in lost}
+        old, new = self.surfaces[0].public, successors(*self.surfaces)
         exposed, seen = self.bench.edits.exposed, set()
         for name in sorted(filter(self.is_wanted, old.keys() & new.keys()), key=lambda name: (name.count("."), name)):
             pair = old[name], new[name]
@@ -183,10 +181,12 @@ class Campaign:
         return bool(news)
 
     def run_example(self, example: Example, prose: str) -> Trial | None:
-        """With the last public function that it names loaded."""
+        """With a function that it names loaded; or if that is new, another of its file."""
         words = re.findall(r"[\w$]+", example.code)
         named = [aim for aim in self.aims if aim.public[0].name.rpartition(".")[2] in words]
         named.sort(key=lambda aim: (aim.exposure.distance, aim.public[0].kind == "class"))
+        added = [each for each in self.surfaces[1].public.values() if each.name.rpartition(".")[2] in words]
+        named += [aim for each in added for aim in self.aims if aim.public[1].key[0] == each.key[0]]
         with suppress(Refusal):
             if named and (experiment := self._begin(named[0], prose)):
                 ((before, after),) = pairs = experiment.run_scripts([{SCRIPT: [example.code]}], sifts=False)

@@ -33,6 +33,10 @@ class Sample:
     def arguments(self) -> Arguments:
         return self.before.arguments
 
+    @property
+    def had_crashed(self) -> bool:
+        return self.before.status == "x" and not self.before.result["raised"]["meant"]
+
 
 @dataclass(eq=False)
 class Cluster:
@@ -46,6 +50,12 @@ class Cluster:
     sample: Sample
     also: list[str] = field(default_factory=list)
     kin: list[Sample] = field(default_factory=list)
+
+    def is_twin_of(self, other: "Cluster") -> bool:
+        """Whether all that sets them apart is that in one the old code crashed."""
+        is_alike = (self.name, self.causes) == (other.name, other.causes)
+        is_near = self.trail <= other.trail or other.trail <= self.trail
+        return is_alike and is_near and self.sample.had_crashed != other.sample.had_crashed
 
     def admit(self, sample: Sample) -> None:
         def merit(each: Sample) -> tuple[object, ...]:
@@ -96,7 +106,8 @@ class Clusters:
             )
             is_related = is_related or (is_ours and not causes and not cluster.causes)
             is_echo = cluster.name != shown_in and cluster.name in owners
-            if is_related and is_ours and (is_echo or trail <= cluster.trail or cluster.trail <= trail):
+            is_alike = is_echo or cluster.sample.had_crashed == sample.had_crashed
+            if is_related and is_ours and is_alike and (is_echo or trail <= cluster.trail or cluster.trail <= trail):
                 cluster.admit(sample)
                 return cluster
         name = owners[0] if owners and is_sure and shown_in not in owners else shown_in

@@ -72,7 +72,7 @@ def _differences(campaign: Campaign, clusters: list[Cluster]) -> Iterator[tuple[
     seen: set[tuple[object, ...]] = set()
     gone: set[str] = set()
     for name in sorted(filter(campaign.is_wanted, old.public), key=lambda name: (name.count("."), name)):
-        public, now = old.public[name], new.public.get(name)
+        public, now = old.public[name], new.public.get(name) or new.borrowed.get(name)
         aspect = message = ""
         if name not in new.present and not name.startswith(tuple(unseen)):
             gone.add(name)
@@ -102,7 +102,7 @@ def _written(public: Public | None, aspect: str) -> str:
 def interface_changes(campaign: Campaign, clusters: list[Cluster]) -> Iterator[ChangeFinding]:
     dialects = campaign.bench.dialects
     for count, (public, aspect, message) in enumerate(_differences(campaign, clusters)):
-        now = campaign.surfaces[1].public.get(public.name)
+        now = campaign.surfaces[1].public.get(public.name) or campaign.surfaces[1].borrowed.get(public.name)
         try:
             code = dialects[0].inspection(public, aspect)
         except Refusal:

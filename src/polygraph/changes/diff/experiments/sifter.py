@@ -23,7 +23,7 @@ from polygraph.functions.probe.outcome import Call
 from polygraph.functions.probe.runner import Manner
 
 _MOST_CLUSTERS, _MOST_ATTEMPTS, _MOST_UNDOINGS = 4, 16, 10
-_FIRST_LOOKS, _LOOK_EVERY = 12, 25
+_FIRST_LOOKS, _LOOK_EVERY, _MOST_REWORDED = 12, 25, 2
 #: A call is taken to hang if it is still running after this many times the steps that the old code was allowed.
 _PATIENCE = 40
 _OUT_OF_ROOM = ("RecursionError", "MemoryError", "OverflowError")
@@ -119,13 +119,21 @@ class Sifter:
         self.unstuck += [after for before, after in pairs if before.status == "f" and after.status in "rx"][
             : 20 - len(self.unstuck)
         ]
-        if self._attempts >= _MOST_ATTEMPTS or len(self.clusters) >= _MOST_CLUSTERS:
+        if self._is_full:
             return
         samples = list(filter(None, self.samples(self._worth_a_look(pairs))))
-        while samples and self._attempts < _MOST_ATTEMPTS and len(self.clusters) < _MOST_CLUSTERS:
+        while samples and not self._is_full:
             waiting = []
             for sample, standing in zip(samples, self._standings(samples), strict=True):
-                bucket = (sample.trail, sample.difference.aspect, standing, standing == "apart" and self._undone)
+                bucket = (
+                    sample.trail,
+                    sample.difference.aspect,
+                    sample.had_crashed,
+                    standing,
+                    standing == "apart" and self._undone,
+                )
+                if sample.difference.aspect == "wording" and self._reworded >= _MOST_REWORDED:
+                    continue
                 if (known := self._filed.get(bucket)) and known.sample.pairing is self._pairing:
                     known.admit(sample)
                 elif bucket not in self._filed and standing != "mixed" and self._noisy[bucket] < 3:
@@ -141,6 +149,14 @@ class Sifter:
                 count = len(self._clusters.all)
                 self._filed[bucket] = self.file(self._shrunk(sample, standing))
                 self._attempts += len(self._clusters.all) > count or len(self._filed) > 60
+
+    @property
+    def _reworded(self) -> int:
+        return sum(each.sample.difference.aspect == "wording" for each in self.clusters)
+
+    @property
+    def _is_full(self) -> bool:
+        return self._attempts >= _MOST_ATTEMPTS or len(self.clusters) - self._reworded >= _MOST_CLUSTERS
 
     def _worth_a_look(self, pairs: list[tuple[Call, Call]]) -> list[tuple[Call, Call]]:
         """The smallest first. Where a path is well known, only a few; and any that the known causes do not explain."""
@@ -160,7 +176,8 @@ class Sifter:
         return chosen
 
     def _covering(self, sample: Sample) -> Cluster | None:
-        return next((each for each in self.clusters if each.is_isolated and each.trail <= sample.trail), None)
+        alike = (each for each in self.clusters if each.is_isolated and each.sample.had_crashed == sample.had_crashed)
+        return next((each for each in alike if each.trail <= sample.trail), None)
 
     def _is_steady(self, sample: Sample) -> bool:
         """A cheap foretaste of confirmation, so that noise does not take the place of a real difference."""
@@ -261,5 +278,5 @@ def _lines_of(cause: Cause, trail: Trail) -> Trail:
 
 def _is_alike(sample: Sample, original: Sample) -> bool:
     a, b = sample.difference, original.difference
-    endings = [(each.before.status, each.after.status) for each in (sample, original)]
+    endings = [(each.before.status, each.after.status, each.had_crashed) for each in (sample, original)]
     return a.aspect == b.aspect and a.is_slight <= b.is_slight and endings[0] == endings[1]

@@ -61,8 +61,8 @@ def printed(dialects: list[Dialect], code: str, seconds: float = _PROGRAM_SECOND
 
 def outcome(call: Call, value: Any = None) -> str:
     """In words, from what a worker saw."""
-    if call.status == "f":
-        return HANGS
+    if call.status not in "rx":
+        return HANGS if call.status == "f" else "cannot be called"
     if call.status == "x" and value is None:
         return f"raises {call.result['raised']['message']}"
     return show(_displayable(call.result.get("result") if value is None else value), _LONGEST)

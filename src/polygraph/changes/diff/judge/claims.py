@@ -95,6 +95,12 @@ class Assessor:
                 "confirmed",
                 f"{witness.call}: {witness.before[:200]} -> {witness.after[:200]}",
             )
+        elif new := [
+            ex
+            for ex, trial in self._trials(entry)
+            if ex.after and (trial.before.status, trial.after.status) == ("i", "r")
+        ]:
+            claim.status, claim.evidence = "confirmed", f"`{new[0].code}` gives {new[0].after}."
         elif "hang" in entry.aspects and any(each.sifter.unstuck for each in named):
             claim.status, claim.evidence = "confirmed", "Calls that ran out of steps now end."
         elif claim.kind == "mended" and (crash := _surviving_crash(entry, named)):
@@ -148,7 +154,11 @@ class Assessor:
         failing = [name for name, holds in tests.after.items() if not holds and "::" in name]
         if tests.broken:
             name, is_python = tests.broken[0], ".py" in tests.broken[0].partition("::")[0]
-            code = f"import sys, pytest\n\nsys.exit(pytest.main([{name!r}]))\n" if is_python else ""
+            code = (
+                f"import sys, pytest\n\nsys.path[:0] = ['.', 'src']\nsys.exit(pytest.main([{name!r}]))\n"
+                if is_python
+                else ""
+            )
             before = "passes" if name in tests.before else "does not exist"
             witness = ChangeWitness(code, name, before, "fails", "python" if is_python else "javascript", "tests")
             evidence = f"{plural(len(tests.broken), 'test')} failed twice: {', '.join(tests.broken[:3])}."
@@ -205,7 +215,11 @@ def _timing(timing: Timing) -> str:
 def _falsity(entry: Entry, example: Example, trial: Trial) -> str:
     """How an example's call does not do what is said of it."""
     call = trial.after
-    if call.status not in "rx" or call.varies or (trial.cluster is None and call.result != trial.before.result):
+    if (
+        call.status not in "rx"
+        or call.varies
+        or (trial.cluster is None and trial.before.result not in (None, call.result))
+    ):
         return ""
     raised = call.result.get("raised")
     if example.after.startswith("raises"):

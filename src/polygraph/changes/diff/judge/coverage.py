@@ -21,9 +21,17 @@ class Coverage:
     #: The functions, values and packages of whose changes nothing ran.
     untouched: list[str] = field(default_factory=list)
 
+    parts: int = 0
+    #: The share of all such parts that may go untouched.
+    tolerance: float = 0
+
+    @property
+    def has_gaps(self) -> bool:
+        return len(self.untouched) > self.tolerance * self.parts
+
     @property
     def is_thorough(self) -> bool:
-        return not self.untouched and self.run >= _LEAST_SHARE * self.lines
+        return not self.has_gaps and self.run >= _LEAST_SHARE * self.lines
 
 
 def measure(edits: Edits, campaigns: list[Campaign], *, is_scoped: bool) -> Coverage:
@@ -47,7 +55,11 @@ def measure(edits: Edits, campaigns: list[Campaign], *, is_scoped: bool) -> Cove
         for file, line, side in missed
     ]
     return Coverage(
-        len(counted), len(counted) - len(missed), places, [name for name, has_run in touched.items() if not has_run]
+        len(counted),
+        len(counted) - len(missed),
+        places,
+        [name for name, has_run in touched.items() if not has_run],
+        len(touched),
     )
 
 

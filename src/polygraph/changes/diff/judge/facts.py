@@ -17,6 +17,7 @@ class Item:
 
     finding: ChangeFinding
     cluster: Cluster | None = None
+    is_module_gone: bool = False
     #: The claims that declare it.
     declared_by: list[Entry] = field(default_factory=list)
 
@@ -25,7 +26,11 @@ class Item:
         """Those by which a description may speak of it: its function, its callers, and what holds its cause."""
         hunks = [each for each in self.cluster.causes if isinstance(each, Hunk)] if self.cluster else []
         held = [each.owner or name_of([*each.nodes[1], *each.nodes[0]][0]) for each in hunks]
-        return {self.finding.name, *self.finding.also, *filter(None, held)}
+        if self.finding.witness.aspect == "removed":  # and the module that went with it
+            steps = self.finding.name.split(".")
+            held = [".".join(steps[:count]) for count in range(1, len(steps))] if self.is_module_gone else []
+            held += [self.finding.location.file or ""] * self.is_module_gone
+        return {self.finding.name, *self.finding.also, *(each.replace("/", ".") for each in held if each)}
 
 
 def is_named(names: list[str], dotted: set[str]) -> bool:

@@ -17,11 +17,15 @@ from polygraph.core.evidence import Location, Note, Verdict
 
 _PICTURE = re.compile(r".*\.(png|jpe?g|gif|svg|ico|webp|woff2?|ttf|pdf|css|po|pot)", re.I)
 _MOST_LISTED, _MOST_BROKEN = 8, 5
+#: Two releases differ in many functions, and some are always out of reach.
+_TOLERANCE_FOR_RELEASES = 0.25
 _SEVERITIES = ("high", "medium", "low")
 
 
-def conclude(subject: ChangeSubject, edits: Edits, facts: Facts, entries: list[Entry], *, is_scoped: bool) -> None:
+def conclude(subject: ChangeSubject, edits: Edits, facts: Facts, entries: list[Entry], *, is_release: bool) -> None:
+    is_scoped = bool(subject.scope["only"])
     coverage = measure(edits, facts.campaigns, is_scoped=is_scoped)
+    coverage.tolerance = _TOLERANCE_FOR_RELEASES * is_release
     omissions = [*edits.omissions, *_unread_data(edits, is_scoped)]
     omissions += [omission for each in facts.campaigns for omission in (*each.omissions, *each.uncompared())]
     subject.notes += [*_import_problems(subject, edits, facts, omissions), *_about_the_search(facts, coverage)]
@@ -34,7 +38,7 @@ def conclude(subject: ChangeSubject, edits: Edits, facts: Facts, entries: list[E
     if facts.tests.broken and not any(each.claim.kind == "tests" for each in entries):
         evidence = f"{', '.join(facts.tests.broken[:3])} failed twice on the new side."
         subject.notes.append(Note("tests-broken", evidence))
-        assessor.doubted.append(Claim("tests", "The tests pass", evidence=evidence))
+        assessor.doubted.append(Claim("tests", "", evidence=evidence))
     found = sorted(
         (item.finding for item in facts.items), key=lambda each: (_SEVERITIES.index(each.severity), each.name)
     )
@@ -47,6 +51,7 @@ def conclude(subject: ChangeSubject, edits: Edits, facts: Facts, entries: list[E
         {"name": each.name, "reason": each.reason} for each in sorted(omissions, key=lambda o: not o.matters)
     ]
     subject.ruling, subject.reason = rule(subject, edits, coverage, omissions, assessor.doubted, facts.compared)
+    subject.reason += f" Only {', '.join(subject.scope['only'])} was examined." * is_scoped
     experiments = [aim.experiment for each in facts.campaigns for aim in each.aims if aim.experiment]
     subject.stats |= {
         "files": len(edits.files),

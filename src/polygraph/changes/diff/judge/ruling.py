@@ -46,20 +46,24 @@ def rule(
             "review",
             f"Behaviour differs in {_listed(list(dict.fromkeys(unclear)))}, which the description may or may not mean.",
         )
+    if doubted and not doubted[0].text:
+        return "review", doubted[0].evidence
     if doubted:
         return "review", f'"{doubted[0].text[:120]}" depends on the environment. {doubted[0].evidence}'
     if grave := [note for note in subject.notes if note.verdict is not Verdict.CLEAN]:
         return "inconclusive", grave[0].message
-    if coverage.untouched:
+    if coverage.has_gaps:
         return "inconclusive", f"No changed line ran in {_listed(coverage.untouched)}."
     if not coverage.is_thorough:
         return "inconclusive", f"Only {coverage.run:,} of {plural(coverage.lines, 'changed line')} ran."
     if unseen := [each.name for each in omissions if each.matters]:
         return "inconclusive", f"Part of the change was not examined: {_listed(unseen)}."
     if subject.changes:
-        return "consistent", f"Every difference that {plural(compared, 'input')} showed is declared."
+        return "consistent", "Every difference that was found is declared."
     if coverage.lines:
         return "consistent", f"The two sides agree on {plural(compared, 'input')}."
+    if subject.scope["only"]:
+        return "consistent", "No changed line lies within reach, and no public name is gone."
     if any(any(each.watched) for each in edits.hunks):
         return "consistent", "No existing function runs any of the changed lines, and no public name is gone."
     return "consistent", why_nothing_runs(edits)

@@ -9,11 +9,14 @@ from polygraph.changes.diff.judge.facts import Facts, Item, is_named
 _ADDS = re.compile(r"\b(also|too|additionally|in addition|as well|second(ly)?)\b", re.I)
 
 
-def _declare(item: Item, entry: Entry, items: list[Item]) -> None:
-    """One cause is declared wherever it shows."""
+def _declare(item: Item, entry: Entry, items: list[Item], *, by_example: bool = False) -> None:
+    """One cause is declared wherever it shows. But words about a crash do not declare other results beside it."""
     for each in items:
         ours, theirs = item.cluster, each.cluster
         is_kin = ours and theirs and ours.causes and ours.causes == theirs.causes and ours.name != theirs.name
+        if ours and theirs and ours.is_twin_of(theirs):
+            is_other_result = theirs.sample.before.status == theirs.sample.after.status == "r"
+            is_kin = by_example or not is_other_result or fits(entry, each) is not False
         if (each is item or is_kin) and not any(known is entry for known in each.declared_by):
             each.finding.standing = "declared"
             each.declared_by.append(entry)
@@ -27,7 +30,8 @@ def _doubt(item: Item) -> None:
 def _by_words(entry: Entry, about: list[Item], by_example: list[Item], items: list[Item], is_denied: bool) -> None:
     """`is_denied` if the description says outright that no behaviour changes."""
     shown = [each for each in about if each in by_example]
-    others = [each for each in about if each not in by_example]
+    is_of_interface = bool(entry.aspects) and entry.aspects <= {"removed"}
+    others = [each for each in about if each not in by_example and not (is_of_interface and each.cluster)]
     if shown and (
         entry.examples
         or fits(entry, shown[0])
@@ -43,6 +47,7 @@ def _by_words(entry: Entry, about: list[Item], by_example: list[Item], items: li
     told = {each.finding.name for each in fitting}
     for each in others:
         rivals = [other for other in others if other.finding.name == each.finding.name and fits(entry, other) is None]
+        rivals = [o for o in rivals if not (o.cluster and each.cluster and o.cluster.is_twin_of(each.cluster))]
         if each.finding.name in told or (told and not is_named(entry.names, {each.finding.name})):
             continue
         if rivals == [each] or each.cluster is None:
@@ -57,7 +62,7 @@ def settle(facts: Facts, entries: list[Entry]) -> None:
     for entry, _, trial in facts.trials:
         for item in items if entry.claim.kind != "kept" else ():
             if item.cluster is not None and item.cluster is trial.cluster:
-                _declare(item, entry, items)
+                _declare(item, entry, items, by_example=True)
     by_example = [each for each in items if each.declared_by]
     is_denied = any(each.claim.kind == "kept" and not (each.is_relative or each.names) for each in entries)
     for entry in declaring:

@@ -38,6 +38,8 @@ class Public:
 @dataclass
 class Surface:
     public: dict[str, Public] = field(default_factory=dict)
+    #: The project's functions and classes that a module only imports. One that moved may live on as such.
+    borrowed: dict[str, Public] = field(default_factory=dict)
     #: Every name that can be reached, public or not.
     present: set[str] = field(default_factory=set)
     #: By file: the prefix of the names that it offers; and why it could not be imported.

@@ -51,7 +51,7 @@ class PythonDialect(Python):
 
     def survey(self, runner: Runner, file: str, module: str, surface: Surface) -> None:
         found = runner.request("survey", IMPORT_SECONDS, module=module, watched=self._watched)
-        if found is None or found["file"] != str(self.tree / file):
+        if found is None or not Path(found["file"] or "").is_relative_to(self.tree):
             message = "Importing it ended the process." if found is None else f"`{module}` names another module."
             raise Refusal("import-error", message, "Check that the project's root is where it is imported from.", file)
         surface.ran |= {(Path(path).relative_to(self.tree).as_posix(), line) for path, line in found["ran"]}
@@ -59,7 +59,7 @@ class PythonDialect(Python):
         for entry in found["entries"]:
             name, home = f"{module}.{entry['name']}", Path(entry.get("file") or found["file"])
             key = home.relative_to(self.tree).as_posix() if home.is_relative_to(self.tree) else file
-            surface.public[name] = Public(
+            (surface.borrowed if entry.get("is_borrowed") else surface.public)[name] = Public(
                 name,
                 entry["kind"],
                 Target(entry["name"], module=module),
@@ -72,7 +72,7 @@ class PythonDialect(Python):
             )
 
     def counterpart(self, function: Function, target: Target) -> Function:
-        return function
+        return replace(function, target=target)
 
     def load_request(
         self, function: Function, conditions: Conditions, sources: Mapping[str, str], *, traced: bool

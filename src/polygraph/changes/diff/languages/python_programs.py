@@ -6,13 +6,17 @@ from textwrap import indent
 
 from polygraph.changes.diff.languages.contract import SCRIPT, Focus
 from polygraph.changes.diff.service.operators import form_of
-from polygraph.functions.languages.contract import Arguments, Function, Target
+from polygraph.functions.languages.contract import Arguments, Function, Parameter, Target
 from polygraph.functions.languages.python_code import Writer
 
 _CATCH = ["except Exception as error:", "    print(f'raises {type(error).__name__}: {error}'.splitlines()[0])"]
 
 
 class OperatorWriter(Writer):
+    def _arguments(self, parameters: list[Parameter], given: Arguments, *, named: bool) -> str:
+        """By place, as the worker passes them: a name may be just what changed."""
+        return super()._arguments(parameters, given, named=False)
+
     def call(self, arguments: Arguments, owner: str = "self") -> str:
         parameters = self._function.signature.parameters
         form = form_of(self._function.target.name, 1 + len(parameters)) if self._function.owner else ""

@@ -123,11 +123,7 @@ class Observer:
                 return "i", {"why": scrub(describe(error))}
         if guard.blocked:
             return "b", {"why": guard.blocked[0], "flag": guard.blocked[1]}
-        if SCRIPT in given and seen.get("raised", {}).get("class") in (
-            "NameError",
-            "ModuleNotFoundError",
-            "ImportError",
-        ):
+        if SCRIPT in given and seen.get("raised", {}).get("is_unknown"):
             return "i", {"why": seen["raised"]["message"]}
         return "x" if "raised" in seen else "r", {"result": seen, "varies": reads != entropy.reads + guard.reads}
 
@@ -183,6 +179,7 @@ class Observer:
             "class": type(error).__name__,
             "bases": [cls.__name__ for cls in type(error).__mro__[1:-1]],
             "message": self._clean(scrub(describe(error))).encode(errors="replace").decode(),
+            "is_unknown": isinstance(error, (NameError, ImportError)) and not is_own,
             "meant": is_own and (is_assertion or self._blame.is_refusal(error)) and not isinstance(error, OSError),
         }
 

@@ -74,12 +74,10 @@ def _members(name: str, cls: type, project: Project) -> Iterator[dict[str, Any]]
             yield {"name": f"{name}.{key}", "kind": "constant", "identity": f"{id(cls)}.{key}"}
 
 
-def _is_own(value: Any, module: ModuleType, project: Project, is_exported: bool) -> bool:
-    """An imported name belongs to a module only if that is a package, or lists it."""
+def _home(value: Any, project: Project) -> ModuleType | None:
+    """The project's module that defines it."""
     home = sys.modules.get(getattr(value, "__module__", None) or "")
-    if home is None or not project.owns(getattr(home, "__file__", None) or ""):
-        return False
-    return home is module or is_exported or os.path.basename(module.__file__ or "") == "__init__.py"
+    return home if project.owns(getattr(home, "__file__", None) or "") else None
 
 
 def surface(module: ModuleType, project: Project, assigned: set[str]) -> dict[str, Any]:
@@ -99,11 +97,14 @@ def surface(module: ModuleType, project: Project, assigned: set[str]) -> dict[st
                 *getattr(getattr(origin_of(value), "__code__", 0), "co_names", ()),
             )
             present |= {f"{name}.{key}" for key in (*dir(value), *fields)}
-        if callable(value) and _is_own(value, module, project, bool(listed)) and not hasattr(value, "__supertype__"):
+        if callable(value) and (home := _home(value, project)) and not hasattr(value, "__supertype__"):
             is_class = isinstance(value, type)
-            entries.append(_callable(name, "class" if is_class else "function", value, project))
-            entries[-1]["is_abstract"] = is_class and (inspect.isabstract(value) or issubclass(value, Enum))
-            entries += _members(name, value, project) if is_class else ()
+            found = [_callable(name, "class" if is_class else "function", value, project)]
+            found[0]["is_abstract"] = is_class and (inspect.isabstract(value) or issubclass(value, Enum))
+            found += _members(name, value, project) if is_class else ()
+            # An imported name belongs to a module only if that is a package, or lists it.
+            is_own = home is module or listed or os.path.basename(module.__file__ or "") == "__init__.py"
+            entries += [each | {"is_borrowed": not is_own} for each in found]
         elif type(value) in _DATA and (listed or (name.isupper() and name in assigned)) and not _UNCOUNTED.search(name):
             shown = repr(value) if type(value) in _SCALARS and len(str(value)) < 200 else ""
             entries.append({"name": name, "kind": "constant", "value": shown, "file": module.__file__})
