@@ -61,8 +61,13 @@ STEADY = {
 }
 
 
-@pytest.mark.parametrize("dials", [1, 5], ids=["early", "deep in tables"])
-@pytest.mark.parametrize("case", VARYING)
+def depths(cases, also_deep):
+    """Each case early in a search. One of each mechanism also deep in the tables, which takes seconds to reach."""
+    assert set(also_deep) <= cases.keys()
+    return [(case, 1) for case in cases] + [(case, 5) for case in also_deep]
+
+
+@pytest.mark.parametrize(("case", "dials"), depths(VARYING, ["set order", "process", "rare draw", "secrets", "global"]))
 def test_an_outcome_that_varies_is_a_finding(check, case, dials):
     subject = check(SOURCE.format(dials=dials, statement=VARYING[case]))
     assert found(subject) == {("nondeterminism", "act"): 5 * dials + 1}
@@ -70,8 +75,7 @@ def test_an_outcome_that_varies_is_a_finding(check, case, dials):
     assert (witness.other.state, witness.other.effects) != (witness.steps[-1].state, witness.steps[-1].effects)
 
 
-@pytest.mark.parametrize("dials", [1, 5], ids=["early", "deep in tables"])
-@pytest.mark.parametrize("case", STEADY)
+@pytest.mark.parametrize(("case", "dials"), depths(STEADY, ["reads the clock", "seeds first", "keeps a log"]))
 def test_merely_reading_the_clock_randomness_or_a_global_is_not(check, case, dials):
     subject = check(SOURCE.format(dials=dials, statement=STEADY[case]))
     assert subject.verdict == "clean", subject.notes or subject.findings
