@@ -139,6 +139,14 @@ def test_a_change_is_followed_from_constants_data_and_private_code_to_public_nam
     }
 
 
+def test_a_call_that_no_longer_returns_is_a_finding(diff, monkeypatch):
+    monkeypatch.setattr("polygraph.changes.diff.experiments.confirm.HANG_SECONDS", 0.05)
+    monkeypatch.setattr("polygraph.changes.diff.experiments.witnesses._HANG_SECONDS", 2)
+    source = "def bits(n: int):\n while n{}:\n  n >>= 1\n return 0"
+    (finding,) = diff(source.format(" > 0"), source.format("")).findings
+    assert (finding.witness.call, finding.witness.before, finding.witness.after) == ("bits(-1)", "0", "does not return")
+
+
 def test_calls_that_the_tests_make_are_tried(diff):
     source = "import zlib\ndef check(code: str): return zlib.crc32(code.encode()) == {}\n"
     tests = "from shop import check\ndef test_it(): check('-'.join(['SKU'] * 3))\n"

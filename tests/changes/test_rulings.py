@@ -169,3 +169,11 @@ def test_a_move_a_rename_and_a_mended_crash_hide_no_other_change(diff):
         "slug(' ')",
         "double(2, 1)",
     }
+
+
+def test_top_level_code_that_no_function_shows_is_not_examined(diff):
+    subject = diff("HOSTS = ['a']\nprint(1)\n", "HOSTS = ['b']\nprint(2)\n")
+    assert (subject.ruling, [each["name"] for each in subject.unexamined]) == (
+        "inconclusive",
+        ["shop.py:1", "shop.py:2"],
+    )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from polygraph.changes.diff.contract import Entry
+from polygraph.changes.diff.edits.hunks import name_of
 from polygraph.changes.diff.edits.survey import Edits, Omission
 from polygraph.changes.diff.judge.claims import Assessor
 from polygraph.changes.diff.judge.coverage import Coverage, measure
@@ -14,8 +15,11 @@ from polygraph.changes.diff.judge.standing import settle
 from polygraph.core.change import ChangeSubject, Claim
 from polygraph.core.display import plural
 from polygraph.core.evidence import Location, Note, Verdict
+from polygraph.functions.source import syntax
+from polygraph.functions.source.literals import NOT_LITERAL, literal
 
 _PICTURE = re.compile(r".*\.(png|jpe?g|gif|svg|ico|webp|woff2?|ttf|pdf|css|po|pot)", re.I)
+_CONSTANT = re.compile("(?!.*VERSION)[A-Z][A-Z0-9_]+")
 _MOST_LISTED, _MOST_BROKEN = 8, 5
 #: Two releases differ in many functions, and some are always out of reach.
 _TOLERANCE_FOR_RELEASES = 0.25
@@ -26,7 +30,11 @@ def conclude(subject: ChangeSubject, edits: Edits, facts: Facts, entries: list[E
     is_scoped = bool(subject.scope["only"])
     coverage = measure(edits, facts.campaigns, is_scoped=is_scoped)
     coverage.tolerance = _TOLERANCE_FOR_RELEASES * is_release
-    omissions = [*edits.omissions, *_unread_data(edits, is_scoped)]
+    omissions = [
+        *edits.omissions,
+        *_unread_data(edits, is_scoped),
+        *([] if is_release or is_scoped else _unobserved(edits, facts)),
+    ]
     omissions += [omission for each in facts.campaigns for omission in (*each.omissions, *each.uncompared())]
     subject.notes += [*_import_problems(subject, edits, facts, omissions), *_about_the_search(facts, coverage)]
     settle(facts, entries)
@@ -76,6 +84,23 @@ def _unread_data(edits: Edits, is_scoped: bool) -> Iterator[Omission]:
         if each.name not in read:
             is_near = not folders.isdisjoint(PurePosixPath(each.name).parents) and not _PICTURE.fullmatch(each.name)
             yield Omission(each.name, "no code names this file", matters=is_near and not is_scoped)
+
+
+def _unobserved(edits: Edits, facts: Facts) -> Iterator[Omission]:
+    """Top-level code whose effect no function shows: a script's statements, or a table that only callers read."""
+    told = {item.finding.name.rpartition(".")[2] for item in facts.items}
+    for hunk in edits.hunks:
+        if hunk.owner or hunk.is_header or any(hunk.watched) or hunk.only_renames or hunk.file not in edits.names[0]:
+            continue
+        nodes = [*hunk.nodes[1], *hunk.nodes[0]]
+        name, inner = name_of(nodes[0]), [each for top in nodes for each in syntax.walk(top, into_functions=False)]
+        acts = any(each.type == "expression_statement" and syntax.call(syntax.parts(each)[0]) for each in inner)
+        values = [literal(given[2]) for each in inner if (given := syntax.assignment(each))]
+        is_table = (
+            _CONSTANT.fullmatch(name) and len(values) == 2 and NOT_LITERAL not in values and values[0] != values[1]
+        )
+        if hunk.file in edits.names[1] and (acts or (is_table and name not in told)):
+            yield Omission(str(edits.location(hunk)), "it runs on import, and no function shows its effect")
 
 
 def _import_problems(subject: ChangeSubject, edits: Edits, facts: Facts, omissions: list[Omission]) -> Iterator[Note]:

@@ -11,6 +11,7 @@ from polygraph.changes.diff.contract import Universe
 from polygraph.changes.diff.languages import javascript_programs
 from polygraph.changes.diff.languages.contract import SCRIPT, Focus, Public, Surface
 from polygraph.core.errors import Refusal
+from polygraph.core.files import shown
 from polygraph.core.values import canonical
 from polygraph.execution.confined import Completed, run_confined
 from polygraph.execution.javascript import find_esbuild, find_node, manifest
@@ -95,8 +96,8 @@ class JavaScriptDialect(JavaScript):
         parameters = []
         for each in formals(definition.node):
             default = literal(each.default) if each.default else []
-            shown = canonical(default[0]) if default and isinstance(default[0], int | float | str) else ""
-            parameters.append([each.name, "rest" if each.rest else "positional", each.optional or each.rest, shown])
+            written = canonical(default[0]) if default and isinstance(default[0], int | float | str) else ""
+            parameters.append([each.name, "rest" if each.rest else "positional", each.optional or each.rest, written])
         kind, target = "method" if definition.owned else "function", Target(definition.name, home.path)
         return Public(name, kind, target, key, syntax.line(definition.node), canonical(key), parameters)
 
@@ -137,7 +138,7 @@ class JavaScriptDialect(JavaScript):
         if not paths:
             return TestRun({}, "there are none")
         run = Tests(self.tree, self.setup, seconds).run(paths, {})
-        named = {name.replace(f"{self.tree.as_posix()}/", ""): passed for name, passed in run.outcomes.items()}
+        named = {name.removeprefix(f"{shown(self.tree)}/"): passed for name, passed in run.outcomes.items()}
         return TestRun(
             {name: passed for name, passed in named.items() if "::" in name or not passed} or named, run.problem
         )
