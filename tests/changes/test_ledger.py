@@ -556,3 +556,9 @@ def test_a_megabyte_of_hostile_text_gives_few_claims(piece):
 def test_a_speed_up_that_admits_to_removing_behaviour_does_not_imply_that_it_is_kept():
     text = "perf(trim): return early\n\nthis removed the implicit padding behavior"
     assert [each.claim.kind for each in read_claims([Passage("commit", text)], {"trim"})] == ["changed"]
+
+
+def test_a_title_that_says_when_a_function_does_something_declares_it():
+    (entry,) = read_claims([Passage("title", "Carry `total` over when the sum reaches 100")], {"total"})
+    assert (entry.claim.kind, entry.names) == ("changed", ["total"])
+    assert read_claims([Passage("title", "Touch `total`")], {"total"}) == []

@@ -113,8 +113,12 @@ class Examination(ExitStack):
                 campaign.run_example(Example(code), prose)
             campaign.search(deadline, prose, suites)
         self._confirm(campaign)
-        with self.stage("tests"):
+        with self.stage("tests") as stage:
             outcomes = suites.outcomes()
+            stage.detail = outcomes.problem
+        if outcomes.after and outcomes.problem:
+            message = f"Only some of the tests ran: {outcomes.problem}."
+            self._subject.notes.append(Note("tests-unfinished", message, remedy="Raise --budget."))
         facts.tests.before |= outcomes.before
         facts.tests.after |= outcomes.after
         facts.tests.broken += outcomes.broken

@@ -18,6 +18,7 @@ _MOST_CHARACTERS = 150_000
 _BOT = re.compile(
     r"(?m)^(?:Bumps (?:\[|the \S+ group)|Updates the requirements on \[|This PR contains the following updates)"
 )
+_CONDITIONAL = re.compile(r"\b(?:when|unless) \S+ \S")
 _ORDER = ("releases", "title", "description", "commit", "issue")
 
 
@@ -106,6 +107,10 @@ def _message(readers: list[Reader]) -> list[Said]:
         and not any(each.declares for each in said)
     ):
         said = [*(reader.unread_title for reader in readers if reader.unread_title), *said]
+    elif not any(each.declares or each.entry.claim.kind in ("kept", "faster") for each in said):
+        # Whatever its verb, "Carry `metric` to the next prefix when it rounds up" tells of behaviour.
+        unread = (reader.unread_title for reader in readers if reader.unread_title)
+        said = [*(each for each in unread if each.entry.names and _CONDITIONAL.search(each.entry.claim.text)), *said]
     _name_title(said)
     return said
 
