@@ -102,7 +102,9 @@ class Examination(ExitStack):
         )
         facts.campaigns.append(campaign := Campaign(bench, tuple(settings.only), self.show))
         deadline, prose = monotonic() + seconds, self._prose(snippets)
-        suites = Suites(dialects, self._edits, settings.budget)
+        suites = Suites(
+            dialects, self._edits, settings.budget, are_claimed=any(each.claim.kind == "tests" for each in entries)
+        )
         with self.stage("search"):
             campaign.survey((monotonic() + deadline) / 2)
             for entry, example in [(e, each) for e in entries for each in e.examples][:_MOST_EXAMPLES]:

@@ -1,6 +1,7 @@
 """Objects, as the constructor call and the earlier method calls that make them; and the rarer standard values."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from polygraph.functions.inputs.containers import Record
@@ -22,6 +23,10 @@ class Made(Shape):
         return [name, self.methods[name].draw(dice)]
 
     def edges(self) -> list[Any]:
+        return self._edges
+
+    @cached_property
+    def _edges(self) -> list[Any]:
         bare = self.constructor.edges()
         used = [
             self._write(arguments, [[name, given]] * times)

@@ -103,6 +103,8 @@ def main(request_file: str, answer_file: str) -> None:
     sys.dont_write_bytecode = True
     outcomes, recorder = _Outcomes(), _Recorder(request.get("record", {}))
     outcomes.deadline = time.monotonic() + request.get("until", outcomes.deadline)
+    if request.get("is_background") and hasattr(os, "nice"):
+        os.nice(10)
     if "until" in request and hasattr(signal, "alarm"):  # one long test must not cost the outcomes of all the others
         signal.signal(signal.SIGALRM, outcomes.interrupt)
         signal.alarm(int(request["until"]) + 2)

@@ -44,12 +44,13 @@ class Index:
         self.fallback: Fallback | None = None
         self._mentions = Mentions(self.root, self.library.unsaved, map(_absolute, also), bounded=not thorough)
         self._edges: dict[tuple[Path, Call], Edge] = {}
+        self._calls: dict[tuple[Path, str, int], list[tuple[Path, Node]]] = {}
 
     def update(self, file: Path, text: str | None = None) -> None:
         """Take in that a file was changed, made or deleted, or that an editor holds `text` for it."""
         self.library.update(file := _absolute(file), text)
         self._mentions.update(file)
-        self.resolver, self._edges = Resolver(self.library, self.root), {}
+        self.resolver, self._edges, self._calls = Resolver(self.library, self.root), {}, {}
 
     def find(self, file: Path, name: str) -> list[Place]:
         """The definitions with that dotted name. There may be several, as under `if` and `else`."""
@@ -83,6 +84,8 @@ class Index:
 
     def calls_to(self, file: Path, name: str, *, limit_files: int = 200) -> list[tuple[Path, Node]]:
         """The calls that resolve to a definition. For a class, those that construct it."""
+        if (file, name, limit_files) in self._calls:
+            return self._calls[file, name, limit_files]
         found, roots = [], {}
         for edge in self._edges_to(self.find(file, name), _Allowance(limit_files)):
             if (path := edge.caller.file) not in roots:
@@ -90,7 +93,7 @@ class Index:
             node = roots[path].named_descendant_for_byte_range(*edge.call.span)
             if node is not None and syntax.call(node):  # and not a decorator or a JSX element
                 found.append((path, node))
-        return found
+        return self._calls.setdefault((file, name, limit_files), found)
 
     def callers(
         self, places: Collection[Place], *, depth: int | None = None, limit_files: int | None = None

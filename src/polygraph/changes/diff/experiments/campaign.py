@@ -148,7 +148,10 @@ class Campaign:
         near = sum(aim.exposure.distance < _BYSTANDER for aim in self.aims)
         for at, aim in enumerate(self.aims):
             is_near = at < near
-            if monotonic() > (until if is_near or not near else first_until):
+            is_needed = aim.exposure.distance <= 1 or not any(
+                each.experiment and each.experiment.touches_changes for each in self.aims
+            )
+            if monotonic() > (until if is_needed else first_until):
                 break
             share = max(first_until - monotonic(), 0) / max(near - at, 1) * (2 if aim.exposure.distance == 0 else 1)
             if self._begin(aim, prose):
@@ -207,6 +210,12 @@ class Campaign:
             elif experiment and not aim.exposure.distance and experiment.is_prepared and experiment.is_thin:
                 reason = f"the budget ran out after {plural(experiment.compared, 'input')}"
                 found += [Omission(aim.public[0].name, reason)] * experiment.touches_changes
+        touching = [aim.experiment for aim in self.aims if aim.experiment and aim.experiment.touches_changes]
+        if not any(each.matters for each in found) and touching and all(each.is_thin for each in touching):
+            found += [
+                Omission(each.pairing.name, f"the budget ran out after {plural(each.compared, 'input')}")
+                for each in touching
+            ]
         return found
 
 

@@ -72,7 +72,11 @@ class Experiment:
 
     def _new_calls(self) -> list[dict[str, Any]]:
         """Those in tests that the change brings."""
-        if not self._bench.edits.with_role("test"):
+        edits = self._bench.edits
+        if not any(
+            self._short_name in edits.documents[str(edits.trees[1] / each.name)].text
+            for each in edits.with_role("test")
+        ):
             return []
         file, name = self.pairing.public[1].key
         calls = examples.project_calls(self._bench.indexes[1], str(self._bench.dialects[1].tree / file), name)
@@ -95,7 +99,7 @@ class Experiment:
 
     @property
     def is_thin(self) -> bool:
-        return self.compared < _FEWEST and not self.is_dry
+        return self.is_prepared and self.compared < _FEWEST and not self.is_dry
 
     @property
     def has_waiting(self) -> bool:

@@ -20,7 +20,7 @@ class Outcomes:
 
 
 class Suites:
-    def __init__(self, dialects: list[Dialect], edits: Edits, seconds: float) -> None:
+    def __init__(self, dialects: list[Dialect], edits: Edits, seconds: float, *, are_claimed: bool) -> None:
         self._dialects, self._seconds = dialects, seconds
         self._record: dict[str, list[str]] = {}
         for file, name in edits.exposed:
@@ -35,7 +35,10 @@ class Suites:
         ]
         pool = ThreadPoolExecutor(2)
         self._runs: list[Future[TestRun]] = [
-            pool.submit(dialects[side].run_suite, self._files[side], self._record, seconds) for side in (0, 1)
+            pool.submit(
+                dialects[side].run_suite, self._files[side], self._record, seconds, is_background=not are_claimed
+            )
+            for side in (0, 1)
         ]
         pool.shutdown(wait=False)
         self._told: set[int] = set()

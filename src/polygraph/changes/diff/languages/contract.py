@@ -89,4 +89,7 @@ class Dialect(Language, Protocol):
 
     def run_program(self, code: str, seconds: float) -> Completed: ...
 
-    def run_suite(self, files: list[str], record: Mapping[str, list[str]], seconds: float) -> TestRun: ...
+    def run_suite(
+        self, files: list[str], record: Mapping[str, list[str]], seconds: float, *, is_background: bool = False
+    ) -> TestRun:
+        """`record` has the functions whose calls are wanted, by file. In the background, the search comes first."""

@@ -133,7 +133,9 @@ class JavaScriptDialect(JavaScript):
         with tempfile.TemporaryDirectory(prefix="polygraph-") as scratch:
             return run_confined(command, self.setup.sandbox, self.setup.environment, self.tree, seconds, scratch)
 
-    def run_suite(self, files: list[str], record: Mapping[str, list[str]], seconds: float) -> TestRun:
+    def run_suite(
+        self, files: list[str], record: Mapping[str, list[str]], seconds: float, *, is_background: bool = False
+    ) -> TestRun:
         paths = [self.tree / each for each in files if re.search(r"(^|/|[._-])(test|spec)s?\b", each)]
         if not paths:
             return TestRun({}, "there are none")

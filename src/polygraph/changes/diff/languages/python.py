@@ -106,10 +106,15 @@ class PythonDialect(Python):
         with tempfile.TemporaryDirectory(prefix="polygraph-") as scratch:
             return run_confined(command, self.setup.sandbox, environment, self.tree, seconds, scratch)
 
-    def run_suite(self, files: list[str], record: Mapping[str, list[str]], seconds: float) -> TestRun:
+    def run_suite(
+        self, files: list[str], record: Mapping[str, list[str]], seconds: float, *, is_background: bool = False
+    ) -> TestRun:
         paths = [self.tree / each for each in files if Path(each).name.startswith("test") or "_test." in each]
         if not paths:
             return TestRun({}, "there are none")
         wanted = {str(self.tree / file): names for file, names in record.items()}
-        python, options = self.setup.python or sys.executable, {"path": self._roots, "record": wanted}
+        python, options = (
+            self.setup.python or sys.executable,
+            {"path": self._roots, "record": wanted, "is_background": is_background},
+        )
         return run_files(python, self.tree, paths, self.setup, seconds + 5, **options, until=seconds)

@@ -75,7 +75,7 @@ class Reader:
         self.is_quiet = kind in phrases.QUIET_TYPES or scope in phrases.QUIET_TYPES
         if self.is_quiet:
             return
-        labels = [name for each in (scope, prefix[1] or "") if (name := resolve(each, self.known))]
+        labels = [name for each in (*re.split(", ?", scope), prefix[1] or "") if (name := resolve(each, self.known))]
         self.subject = self._topic = names_in(text, self.known) or labels
         self._sentence(text, whole, is_title=True)
         is_chore_named = is_chore(
