@@ -3,7 +3,7 @@ import time
 from pathlib import Path
 
 import pytest
-from helpers import polygraph
+from helpers import polygraph, polygraph_json
 from hosting import TOKEN, Checkout, isolate, serve
 from markdown_it import MarkdownIt
 
@@ -65,6 +65,17 @@ def test_a_pull_request_is_opened_from_its_url_without_a_checkout(github, shop, 
     again = opened(tmp_path, "acme/shop#12", "d.md")
     assert [passage.text for passage in again.passages] == ["Mine", "Crash\n\nOn empty input.", "Tidy a"]
     assert not any(".git/" in path for _, path, _ in github.requests)
+
+
+def test_the_command_judges_a_pull_request_against_its_own_words(github, shop):
+    base = shop.commit("Add a total", {"cart.py": "def total(count: int) -> int:\n    return count * 2\n"})
+    shop.git("switch", "-q", "--detach")
+    head = shop.commit("Tidy", {"cart.py": "def total(count: int) -> int:\n    return count * 3\n"})
+    shop.git("update-ref", "refs/pull/12/head", head)
+    github.open_pull(base, head, "Tidy the total", "No behaviour change.")
+    report = polygraph_json("diff", f"{github.url}/acme/shop/pull/12", "--budget", 2)
+    (subject,) = report["subjects"]
+    assert (subject["name"], subject["ruling"], report["status"]) == ("acme/shop#12", "inconsistent", 1)
 
 
 def test_a_number_is_fetched_without_touching_the_checkout(github, shop, tmp_path, monkeypatch):
