@@ -1,5 +1,6 @@
 import json
 import os
+import pkgutil
 import pty
 import re
 import select
@@ -7,11 +8,13 @@ import signal
 import subprocess
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from helpers import COMMAND, ROOT, in_process, in_process_json, polygraph, polygraph_json
 
+from polygraph import commands
 from polygraph.commands import COMMANDS
 
 BROKEN, MENDED = (ROOT / "examples" / f"{name}_charge.py" for name in ("double", "single"))
@@ -99,10 +102,30 @@ def test_every_command_takes_json(name):
     assert "--json" in in_process(*name.split(), "--help").stdout
 
 
-def test_a_small_check_never_loads_numba_or_rich():
-    done = polygraph("check", MENDED, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert done.returncode == 0 and "click" in done.stderr
-    assert not any(name in done.stderr for name in ("numba", "numpy", "rich"))
+def imported_by(*words):
+    """The modules of the command's own process."""
+    script = "import sys; from polygraph.cli.main import run; run(sys.argv[1:]); print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", script, *map(str, words)], capture_output=True, text=True, check=True)
+    return set(done.stderr.split())
+
+
+def test_a_small_check_imports_no_other_command_and_nothing_heavy():
+    modules = imported_by("check", MENDED)
+    homes = {command.function.__module__ for command in COMMANDS.values()}
+    assert modules & homes == {"polygraph.commands.check"}
+    ours = "cli.running commands.check_folder core.change execution.executor functions llm lsp mcp web"
+    assert not modules & {"numba", "numpy", "rich", *(f"polygraph.{name}" for name in ours.split())}
+
+
+def test_the_version_is_told_without_the_command_line():
+    assert not {"click", "polygraph.commands"} & imported_by("--version")
+
+
+def test_the_registry_knows_the_module_of_every_command():
+    """One that it did not would be missing from a process that had not imported it by chance."""
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"polygraph.commands.{module.name}")
+    assert {name: each.function.__module__.rpartition(".")[2] for name, each in COMMANDS.items()} == COMMANDS.homes
 
 
 def test_a_folder_is_checked_machine_by_machine_and_other_files_are_not_run(write):

@@ -12,7 +12,7 @@ import pytest
 from clusters import real_cluster
 from helpers import codes, note, run_witness
 
-from polygraph.commands import COMMANDS, check_files
+from polygraph.commands import COMMANDS, check_files, check_folder
 from polygraph.core.errors import Fault, Refusal
 from polygraph.core.evidence import Verdict
 from polygraph.core.monitor import Monitor
@@ -150,7 +150,8 @@ def test_a_folder_is_spread_over_local_processes_given_the_cores(write, monkeypa
         write(COUNTER.format(most=most), f"app/m{most}.py")
     alone = run("check", target="app", workers=2, no_cache=True)
     monkeypatch.setattr(check_files, "_LEAST_FILES", 2)
-    monkeypatch.setattr(check_files, "_check", None)  # so that none can be checked in this process
+    monkeypatch.setattr(check_files, "check_one", None)
+    monkeypatch.setattr(check_folder, "check_one", None)  # so that none can be checked in this process
     assert essence(run("check", target="app", workers=4, no_cache=True)) == essence(alone)
 
 

@@ -18,8 +18,6 @@ from polygraph.cli.completion import COMPLETION, complete_path
 from polygraph.cli.help import Argument, Group, adopted, every_command
 from polygraph.cli.help import Command as Leaf
 from polygraph.cli.prompt import ask, can_ask
-from polygraph.cli.running import RUN_SERVERS
-from polygraph.cli.servers import SERVERS
 from polygraph.commands import COMMANDS
 from polygraph.commands.registry import GROUPS, Command, Parameter, note_interruption
 from polygraph.core.addresses import without_password
@@ -61,12 +59,13 @@ def _suffixes(command: Command) -> dict[str, str]:
     return {suffix: form for suffix, form in _SUFFIXES.items() if command.examines or form in _GENERAL_FORMATS}
 
 
-def build() -> click.Group:
+def build(only: str | None = None) -> click.Group:
+    """With `only`, no other command is in it, or is imported."""
     about = "Finds bugs by running code, and proves each with a witness that anyone can rerun."
     group = Group("polygraph", help=about, context_settings={"help_option_names": ["-h", "--help"]})
     click.version_option(__version__, prog_name="polygraph")(group)
     families = {"": group}
-    for command in COMMANDS.values():
+    for command in [COMMANDS[only]] if only else COMMANDS.values():
         options = list(map(_option, command.parameters))
         options.append(click.Option(["--json", "as_json"], is_flag=True, help="Print the report as one JSON object."))
         # A command that makes files has an --output of its own, and perhaps a --format.
@@ -84,14 +83,25 @@ def build() -> click.Group:
         if family and family not in families:
             group.add_command(families.setdefault(family, Group(family, help=GROUPS[family])))
         families[family].add_command(Leaf(name, None, partial(_run, command), options, command.description))
-    for server in SERVERS:
-        group.add_command(adopted(server))
-    for server in RUN_SERVERS:
-        families["run"].add_command(adopted(server))
-    group.add_command(COMPLETION)
-    # For --help. The entry point runs a hook without building any of this.
-    group.add_command(Leaf("hook", callback=_hook, help=_ABOUT_HOOK))
+    if not only:
+        _add_unregistered(group, families["run"])
     return group
+
+
+def _add_unregistered(root: click.Group, run: click.Group) -> None:
+    """The commands that return no report."""
+    from polygraph.cli.running import RUN_SERVERS
+    from polygraph.lsp.command import lsp
+    from polygraph.mcp.command import mcp
+    from polygraph.web.command import web
+
+    for server in (lsp, mcp, web):
+        root.add_command(adopted(server))
+    for server in RUN_SERVERS:
+        run.add_command(adopted(server))
+    root.add_command(COMPLETION)
+    # For --help. The entry point runs a hook without building any of this.
+    root.add_command(Leaf("hook", callback=_hook, help=_ABOUT_HOOK))
 
 
 def _hook() -> int:
@@ -232,7 +242,7 @@ def _format_asked(words: list[str]) -> str:
 
 
 def run_command(words: list[str]) -> int:
-    root = build()
+    root = build(next((name for name in (" ".join(words[:2]), *words[:1]) if name in COMMANDS), None))
     try:
         return int(root.main(words, "polygraph", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -240,7 +250,7 @@ def run_command(words: list[str]) -> int:
         return Verdict.REFUSED.exit_status
     except click.UsageError as error:
         known = dict(every_command(root))
-        name = next((name for name in (" ".join(words[:2]), words[0]) if name in known), "")
+        name = next((name for name in (" ".join(words[:2]), *words[:1]) if name in known), "")
         message = without_password(error.format_message())
         refusal = Refusal("usage", message, f"See `{f'polygraph {name}'.strip()} --help`.")
         return _emit(Report(name, notes=[Note.of(refusal)]), _format_asked(words))

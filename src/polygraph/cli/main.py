@@ -8,6 +8,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
+#: Python's own figure has it look for garbage a hundred times while it imports, and find none.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+
 
 def run(words: list[str]) -> int:
     if words[:1] == ["hook"] and words[1:] not in (["--help"], ["-h"]):
@@ -15,6 +18,11 @@ def run(words: list[str]) -> int:
 
         handle_standard_input()
         return 0  # 2 would erase the user's prompt, or keep the agent from stopping
+    if words == ["--version"]:
+        from polygraph import __version__
+
+        print(f"polygraph, version {__version__}")
+        return 0
     from polygraph.cli.line import run_command
 
     return run_command(words)
@@ -23,6 +31,7 @@ def run(words: list[str]) -> int:
 def main() -> "NoReturn":
     if sys.argv[1:2] == ["hook"]:
         gc.disable()  # it is over in a moment, a tenth of which would go on collections
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     status = run(sys.argv[1:])
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:  # noqa: SIM105

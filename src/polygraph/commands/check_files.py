@@ -1,21 +1,21 @@
-"""Checks all the machines of a file. For a folder, this is the task that an executor spreads."""
+"""Checks all the machines of a file, or of each file in a folder."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from polygraph.commands.check_long import Manner
-from polygraph.core.errors import Fault
 from polygraph.core.evidence import Note, Subject, Verdict
 from polygraph.core.files import shown
 from polygraph.core.monitor import Monitor
-from polygraph.core.resources import cores, parse_size
-from polygraph.core.settings import CheckSettings, overridden
-from polygraph.execution.executor import Executor, LocalExecutor, note_of
-from polygraph.machines.check.parcel import Parcel, parts_of, shared
+from polygraph.core.resources import cores
+from polygraph.core.settings import CheckSettings
 from polygraph.machines.check.session import Target
 from polygraph.memory.lesson import subject_in
 from polygraph.memory.past import Past
+
+if TYPE_CHECKING:
+    from polygraph.execution.executor import Executor
 
 #: A check keeps its primary and its twin busy. With fewer files, starting more processes does not pay.
 _CORES_FOR_A_CHECK, _LEAST_FILES = 2, 4
@@ -28,13 +28,6 @@ class Extras:
     #: For one machine's search, which is then spread itself.
     cluster: str | None = None
     manner: Manner = field(default_factory=Manner)
-
-
-@dataclass
-class FileTask(Parcel):
-    extras: Extras
-    #: What earlier runs learnt of the file's machines, by class.
-    pasts: dict[str, Past]
 
 
 @dataclass
@@ -51,36 +44,26 @@ def check_files(
     project: Path,
     known: dict[str, Past],
     monitor: Monitor,
-    executor: Executor | None,
+    executor: "Executor | None",
 ) -> tuple[list[Subject], list[Note]]:
     def pasts_of(target: Target) -> dict[str, Past]:
         file = subject_in(project, f"{shown(target.file)}::Machine").rpartition("::")[0]
         return {name.rpartition("::")[2]: past for name, past in known.items() if name.rpartition("::")[0] == file}
 
-    def alone(target: Target) -> Checked:
-        return _check(target, bounds, extras, pasts_of(target), monitor)
-
-    def together(executor: Executor, bounds: CheckSettings) -> Iterator[tuple[int, Checked]]:
-        tasks = [FileTask(parts_of(each), bounds, replace(extras, cluster=None), pasts_of(each)) for each in targets]
-        for at, result in executor.map(check_file, tasks, monitor):
-            if isinstance(result, Fault):
-                yield at, Checked([Subject(shown(targets[at].file), notes=[note_of(result)])], True)
-            else:
-                yield at, result
-
+    files = [(target, pasts_of(target)) for target in targets]
     threads = bounds.workers or cores()
     at_once = min(threads // _CORES_FOR_A_CHECK, len(targets))
     if executor:
-        done = dict(together(executor, bounds))
+        from polygraph.commands.check_folder import spread
+
+        done = dict(spread(executor, files, bounds, extras, monitor))
     elif at_once > 1 and len(targets) >= _LEAST_FILES and not monitor.unsaved:
-        memory = bounds.max_memory and max(parse_size(bounds.max_memory) // at_once // 2**20, 1)
-        part = shared(overridden(bounds, workers=threads // at_once, max_memory=memory), at_once)
-        done = dict(together(LocalExecutor(at_once), part))
-        # Sharing the computer must not cost a verdict.
-        for at in sorted(at for at, checked in done.items() if _ran_short(checked)):
-            done[at] = done[at] if monitor.cancelled else alone(targets[at])
+        from polygraph.commands.check_folder import spread_here
+
+        done = spread_here(at_once, threads, files, bounds, extras, monitor)
     else:
-        done = {at: alone(target) for at, target in enumerate(targets) if not monitor.cancelled}
+        pending = (each for each in enumerate(files) if not monitor.cancelled)
+        done = {at: check_one(target, bounds, extras, pasts, monitor) for at, (target, pasts) in pending}
 
     subjects = [subject for at in sorted(done) for subject in done[at].subjects]
     unfinished = [target for at, target in enumerate(targets) if not done.get(at, Checked()).is_whole]
@@ -90,11 +73,9 @@ def check_files(
     return subjects, [Note("interrupted", message, verdict=Verdict.INCONCLUSIVE) for message in messages]
 
 
-def check_file(task: FileTask, monitor: Monitor) -> Checked:
-    return _check(task.target, task.bounds, task.extras, task.pasts, monitor)
-
-
-def _check(target: Target, bounds: CheckSettings, extras: Extras, pasts: dict[str, Past], monitor: Monitor) -> Checked:
+def check_one(
+    target: Target, bounds: CheckSettings, extras: Extras, pasts: dict[str, Past], monitor: Monitor
+) -> Checked:
     pending, subjects = [target], []
     while pending and not monitor.cancelled:
         current = pending.pop(0)
@@ -119,8 +100,3 @@ def _check(target: Target, bounds: CheckSettings, extras: Extras, pasts: dict[st
 
 def _is_no_machine(subject: Subject) -> bool:
     return any(note.code == "no-machine" for note in subject.notes)
-
-
-def _ran_short(checked: Checked) -> bool:
-    notes = (note for subject in checked.subjects for note in subject.notes)
-    return any(note.code == "bound-hit" and "--max-memory" in note.remedy for note in notes)

@@ -3,8 +3,9 @@
 import inspect
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, MutableMapping
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -153,7 +154,62 @@ def folder_of(target: str) -> Path:
     return Path(path if os.path.isdir(path) else os.path.dirname(path))
 
 
-COMMANDS: dict[str, Command] = {}
+#: The commands that each module of this package registers, so that a run need import only its own.
+_MODULES = {
+    "admit": ("keygen", "admit", "accept", "rules approve"),
+    "capture": ("traces helper",),
+    "controls": ("traces controls",),
+    "feedback": ("rules export", "rules promote"),
+    "grade": ("rules grade",),
+    "harvest": ("rules harvest",),
+    "lessons": ("recall", "retrospect", "suggest"),
+    "migrate": ("migrate", "run migrate", "run deploy"),
+    "outcomes": ("report", "outcome", "calibration", "stats"),
+    "rules": ("rules questions", "rules add", "rules record", "rules ask", "rules drift", "rules report"),
+    "run": (
+        *(f"run {word}" for word in ("create", "dispatch", "show", "list", "journal", "tasks")),
+        *(f"run {word}" for word in ("retry", "discard", "approve", "reject", "repair", "resume")),
+    ),
+    "stored": ("pin", "apply"),
+    "traces": ("traces validate", "traces generate"),
+    "upkeep": ("run archive", "run audit", "run export", "run simulate"),
+}
+_IN_THEIR_OWN_MODULES = """
+    analyze audit author check comment dashboard diff doctor draw evolve explore gate glance halt init probe replay
+    reproduce rerun review spend status tla watch
+"""
+
+
+class _Registry(MutableMapping[str, Command]):
+    """Knows every name, and imports a command when it is first asked for."""
+
+    def __init__(self) -> None:
+        modules = _MODULES | {name: (name,) for name in _IN_THEIR_OWN_MODULES.split()}
+        self.homes = {name: module for module in sorted(modules) for name in modules[module]}
+        self._loaded: dict[str, Command] = {}
+
+    def __getitem__(self, name: str) -> Command:
+        if name not in self._loaded:
+            import_module(f"{__package__}.{self.homes[name]}")
+        return self._loaded[name]
+
+    def __setitem__(self, name: str, command: Command) -> None:
+        self._loaded[name] = command
+
+    def __delitem__(self, name: str) -> None:
+        del self._loaded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.homes or name in self._loaded
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.homes | self._loaded)
+
+    def __len__(self) -> int:
+        return len(self.homes | self._loaded)
+
+
+COMMANDS = _Registry()
 #: What the commands that share a first word are for.
 GROUPS = {
     "rules": "Find a machine's rules, decide on them, and grade how much they catch.",

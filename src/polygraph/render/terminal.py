@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from textwrap import dedent
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
-from polygraph.core.change import ChangeFinding, ChangeSubject
 from polygraph.core.display import changes, plural, show
 from polygraph.core.evidence import (
     CallFinding,
@@ -21,13 +20,16 @@ from polygraph.core.evidence import (
     Verdict,
 )
 from polygraph.core.resources import show_size
-from polygraph.core.review import Remark, ReviewSubject
-from polygraph.render import changes as comparing
-from polygraph.render import grade, probing, reviews
+from polygraph.render import probing
 from polygraph.render.lessons import memory_rows
 from polygraph.render.lines import Line
 from polygraph.render.models import cost_lines, opinion_lines
 from polygraph.render.narration import fields_of, is_built_in, is_of_system, narrate, start_of, tell
+
+# What only a change or a review needs is imported where it is used: it takes longer than a small check's search.
+if TYPE_CHECKING:
+    from polygraph.core.change import ChangeSubject
+    from polygraph.core.review import Remark, ReviewSubject
 
 _STYLES = {Verdict.CLEAN: "bold green", Verdict.INCONCLUSIVE: "bold yellow", Verdict.UNDERPOWERED: "bold yellow"}
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -70,18 +72,39 @@ def plain_text(report: Report) -> str:
     return _plain(_report(report))
 
 
+def _is_change(subject: Subject) -> "TypeGuard[ChangeSubject]":
+    if type(subject) in (Subject, FunctionSubject):
+        return False
+    from polygraph.core.change import ChangeSubject
+
+    return isinstance(subject, ChangeSubject)
+
+
+def _review_of(report: Report) -> "ReviewSubject | None":
+    if all(type(first) in (Subject, FunctionSubject) for first in report.subjects[:1]):
+        return None
+    from polygraph.render.reviews import review_of
+
+    return review_of(report)
+
+
 def _plain(lines: Iterable[Line]) -> str:
     return "".join("".join(inert(text) for text, _ in line).rstrip() + "\n" for line in lines)
 
 
 def finding_text(finding: Finding) -> str:
     """One finding as the terminal shows it, for the formats that quote it."""
+    from polygraph.core.change import ChangeFinding
+    from polygraph.render import changes as comparing
+
     if isinstance(finding, ChangeFinding):
         return dedent(_plain(comparing.finding_lines(finding)))
     return dedent(_plain(probing.finding_lines(finding) if isinstance(finding, CallFinding) else _finding(finding)))
 
 
-def remark_text(number: int, remark: Remark) -> str:
+def remark_text(number: int, remark: "Remark") -> str:
+    from polygraph.render import reviews
+
     return dedent(_plain(reviews.remark_lines(number, remark)))
 
 
@@ -92,7 +115,9 @@ def patch_text(patch: Patch) -> str:
 def scope_rows(subject: Subject) -> list[tuple[str, str]]:
     """What the verdict is over, as labels and their texts."""
     rows: Iterable[tuple[str, str]] = ()
-    if isinstance(subject, ChangeSubject):
+    if _is_change(subject):
+        from polygraph.render import changes as comparing
+
         rows = comparing.scope_rows(subject)
     elif isinstance(subject, FunctionSubject):
         rows = probing.scope_rows(subject)
@@ -107,7 +132,7 @@ def doubt(subject: Subject) -> str:
     """Why a subject with no findings is not clean."""
     reasons = [f"{note.message} {note.remedy}".strip() for note in subject.notes if note.verdict is not Verdict.CLEAN]
     verdict = str(subject.verdict)
-    if isinstance(subject, ChangeSubject):
+    if _is_change(subject):
         reasons.insert(0, subject.reason)
         verdict = "review" if (subject.ruling, verdict) == ("review", "inconclusive") else verdict
     return f"{verdict}: {' '.join(reasons).strip() or 'The search did not finish.'}"
@@ -135,7 +160,7 @@ def _verdict(verdict: Verdict) -> tuple[str, str]:
 
 
 def _report(report: Report) -> Iterator[Line]:
-    if review := reviews.review_of(report):
+    if review := _review_of(report):
         yield from (*_review(report, review), *cost_lines(report.cost))
         return
     if report.answer is not None:
@@ -144,7 +169,7 @@ def _report(report: Report) -> Iterator[Line]:
     for at, subject in enumerate(report.subjects):
         if isinstance(subject, FunctionSubject):
             yield from _function(subject, report.subjects[:at], is_alone=len(report.subjects) == 1)
-        elif isinstance(subject, ChangeSubject):
+        elif _is_change(subject):
             yield from _change(subject)
         else:
             yield from [[]] * bool(at)
@@ -162,7 +187,9 @@ def _report(report: Report) -> Iterator[Line]:
     yield from cost_lines(report.cost)
 
 
-def _review(report: Report, review: ReviewSubject) -> Iterator[Line]:
+def _review(report: Report, review: "ReviewSubject") -> Iterator[Line]:
+    from polygraph.render import reviews
+
     yield [(review.name, "bold"), (": ", ""), _verdict(report.verdict)]
     yield [(f"  {reviews.headline_of(review, report.verdict)}", "")]
     for number, remark in reviews.numbered(review):
@@ -198,7 +225,9 @@ def _figures(subject: Subject) -> Iterator[Line]:
     yield from ([(f"  {label:<10}", "dim"), (text, "")] for label, text in rows)
 
 
-def _change(subject: ChangeSubject) -> Iterator[Line]:
+def _change(subject: "ChangeSubject") -> Iterator[Line]:
+    from polygraph.render import changes as comparing
+
     yield [(subject.name, "bold"), (": ", ""), comparing.ruling(subject, subject.verdict)]
     yield from comparing.evidence_lines(subject)
     for note in subject.notes:
@@ -209,6 +238,8 @@ def _change(subject: ChangeSubject) -> Iterator[Line]:
 def _subject(subject: Subject) -> Iterator[Line]:
     yield [(subject.name, "bold"), (": ", ""), _verdict(subject.verdict)]
     if subject.scope.get("kind") == "grade":
+        from polygraph.render import grade
+
         yield from grade.lines(subject, _finding)
     else:
         for finding in subject.findings:

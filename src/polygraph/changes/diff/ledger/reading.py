@@ -47,7 +47,6 @@ def _passages(passages: list[Passage]) -> Iterator[tuple[Passage, str, list[Bloc
 
 
 def read_claims(passages: list[Passage], known: Collection[str]) -> list[Entry]:
-    """`known` has the project's bare and dotted names."""
     known = frozenset(known)
     readers: list[Reader] = []
     for passage, title, rest in _passages(passages):
