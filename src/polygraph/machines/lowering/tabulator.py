@@ -24,7 +24,8 @@ from polygraph.machines.search.examine import Examiner, Row
 from polygraph.machines.search.graph import IDLE, LABELS, MET, OWED
 from polygraph.machines.search.ledger import Ledger
 from polygraph.machines.search.reference import ReferenceSearch
-from polygraph.machines.state.copies import Copy, FlatCopy
+from polygraph.machines.state.copies import Copy
+from polygraph.machines.state.flat import FlatCopy
 from polygraph.machines.state.snapshot import Key
 
 #: The number of a state, its bits, the tree that has no entry for it, and the node where the walk ended.

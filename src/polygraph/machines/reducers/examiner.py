@@ -1,7 +1,7 @@
 """Examines a reducer's states. For JavaScript, Node searches ahead, and most rows come from it ready made."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -26,7 +26,7 @@ def text_of(snapshots: Snapshots, key: Key) -> str:
 class ReducerExaminer(Examiner):
     spec: ReducerSpec
 
-    def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: list[Call] | None = None) -> Row:
+    def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: Sequence[Call] | None = None) -> Row:
         mutations = self.spec.mutations
         mutations.clear()
         row = super().examine(index, key, source, visit, moves)
@@ -86,7 +86,7 @@ class BatchExaminer(ReducerExaminer):
         self._taken += 1
         return self._rows.popleft()
 
-    def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: list[Call] | None = None) -> Row:
+    def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: Sequence[Call] | None = None) -> Row:
         if not index and not self._taken and not self._is_running:
             self._begin(key)
         if (ahead := self._row_ahead(key)) is None:

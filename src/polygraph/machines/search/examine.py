@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from polygraph.core.values import attributes
@@ -13,11 +13,12 @@ from polygraph.machines.model.api import Breach, Effect, Idle, Step, current_pre
 from polygraph.machines.model.clock import OutOfTime, running
 from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
 from polygraph.machines.model.step import ACCEPTED, HUNG, REFUSED, Judgement, Standing, judge, perform
-from polygraph.machines.search.guards import last_guard_line
+from polygraph.machines.search.guards import guards_of
 from polygraph.machines.search.ledger import Ledger
+from polygraph.machines.search.screen import Screen
 from polygraph.machines.search.worlds import Source
-from polygraph.machines.state.copies import World, watched
 from polygraph.machines.state.snapshot import Key, Snapshots
+from polygraph.machines.state.world import World, watched
 
 #: What came of a state's calls, leaving out plain refusals and rules that hold. For a move: the successor and a
 #: hash of the effects, or a word for what went wrong. For a rule: a word.
@@ -53,7 +54,10 @@ class Examiner:
         self.last_chance: dict[str, int] = {}
         #: Paths at which a state held a module-level object that a step changed.
         self.changed_shared: set[str] = set()
-        self._guards = [last_guard_line(spec.cls, move.function) for move in spec.moves]
+        self._guards = [guards_of(spec.cls, call.function) for call in spec.calls]
+        self._reaches = [None if call.is_counted else self._guards[call.number].reach for call in spec.calls]
+        #: Spares calls that are sure to be refused. It costs a little to make, so only a search has one.
+        self.screen: Screen | None = None
         self.repeats = 0
         #: Whether to look at globals after every step, and not only in the first states.
         self.vigilant = False
@@ -62,32 +66,34 @@ class Examiner:
         #: Seconds by name, when a profile is wanted.
         self.seconds: dict[str, float] | None = None
 
-    def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: list[Call] | None = None) -> Row:
+    def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: Sequence[Call] | None = None) -> Row:
         """Judge the state, then try `moves`: by default all of them, and then deadlock is judged too."""
-        board, ledger = watchdog.board, self.ledger
+        board, ledger, reaches = watchdog.board, self.ledger, self._reaches
         board[cells.ITEM] = index
         row: Row = {}
         world = source()
         for rule in ledger.state_rules:
             self._apply(rule, index, row, None, lambda: (source().machine,), world.machine)
-            if not world.untouched():
+            if not world.spared_by(reaches[rule.number]):
                 world = source()
 
         stuck = moves is None
         unusual = ledger.hangs or self.fatal or self.seconds is not None
-        reads, shared = entropy.reads, self.snapshots.atoms.ambient.watched
         guards = self._guards if world.is_plain_data else None
         vigilant = self.vigilant or index < _VIGILANT_STATES
         call_cell, judges_refusals, machine = cells.CALL, ledger.reject_rules, world.machine
+        if moves is None and self.screen and guards and not (unusual or vigilant or judges_refusals):
+            moves = self.screen.passed(machine)
+        reads, shared = entropy.reads, self.snapshots.atoms.ambient.watched
         for move in self.spec.moves if moves is None else moves:
             board[call_cell] = move.number
             outcome, detail = self.perform_carefully(index, machine, move) if unusual else perform(machine, move)
             if outcome is REFUSED and entropy.reads == reads and not judges_refusals:
-                at_a_guard = guards and detail.__traceback__.tb_next.tb_lineno <= guards[move.number]
+                at_a_guard = guards and detail.__traceback__.tb_next.tb_lineno <= guards[move.number].last_line
                 if at_a_guard or type(detail) is Idle or world.untouched():
                     continue
 
-            after = world.identity(key) if outcome is ACCEPTED or outcome is REFUSED else key
+            after = world.identity(key, reaches[move.number]) if outcome is ACCEPTED or outcome is REFUSED else key
             if outcome is ACCEPTED:
                 stuck = False
                 ledger.accepted.add(move.name)

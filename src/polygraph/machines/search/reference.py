@@ -12,6 +12,7 @@ from polygraph.machines.model.step import construct
 from polygraph.machines.search.examine import Examiner, Row
 from polygraph.machines.search.graph import IDLE, LABELS, Graph
 from polygraph.machines.search.horizon import Horizon, Tally
+from polygraph.machines.search.screen import Screen
 from polygraph.machines.search.worlds import Diverged, Source, Worlds
 from polygraph.machines.state.snapshot import Key
 
@@ -40,6 +41,7 @@ class ReferenceSearch:
         self._reduction = reduction
         self._forms: dict[Hashable, int] = {}
         self.examiner = examiner
+        examiner.screen = Screen(examiner.spec.cls, examiner.spec.moves)
         self.ledger = examiner.ledger
         self.snapshots = examiner.snapshots
         self.worlds = Worlds(examiner.spec, self.snapshots)

@@ -6,9 +6,10 @@ from typing import Any
 
 from polygraph.machines.model.spec import Spec, split_path
 from polygraph.machines.model.step import ACCEPTED, construct, perform
-from polygraph.machines.state.copies import Copier, World, watched
+from polygraph.machines.state.copies import Copier
 from polygraph.machines.state.kinds import NotCopyable
 from polygraph.machines.state.snapshot import Key, Snapshots
+from polygraph.machines.state.world import World, watched
 
 #: Gives a fresh machine in one state, each time that it is called.
 Source = Callable[[], World]

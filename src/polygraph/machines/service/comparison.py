@@ -29,7 +29,7 @@ from polygraph.machines.search.worlds import Diverged, Source
 from polygraph.machines.service.composition import plan_of
 from polygraph.machines.service.replay_fields import guarded_call
 from polygraph.machines.service.service import MachineService
-from polygraph.machines.state.copies import watched
+from polygraph.machines.state.world import watched
 
 #: A rule's answers are text, a letter for each case: true, false, no answer, or not asked. A liveness rule's `1` is a
 #: goal that is owed, its `0` neither premise nor goal, and its `g` the goal.

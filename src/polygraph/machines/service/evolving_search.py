@@ -17,8 +17,8 @@ from polygraph.machines.search.horizon import STATES_AFTER_FINDING, Horizon
 from polygraph.machines.search.ledger import Ledger
 from polygraph.machines.search.reference import ReferenceSearch
 from polygraph.machines.search.worlds import Source
-from polygraph.machines.state.copies import World
 from polygraph.machines.state.snapshot import Key, Snapshots
+from polygraph.machines.state.world import World
 
 #: A kind of finding, and its name.
 Harm = tuple[str, str]

@@ -50,9 +50,9 @@ from polygraph.machines.service.observations import (
 from polygraph.machines.service.symmetric import Symmetry
 from polygraph.machines.service.triage import Aftermath
 from polygraph.machines.state.ambient import Ambient
-from polygraph.machines.state.copies import World
 from polygraph.machines.state.outer import outer_print
 from polygraph.machines.state.snapshot import Key, Snapshots
+from polygraph.machines.state.world import World
 from polygraph.machines.symmetry.shapes import Unreducible
 
 if TYPE_CHECKING:

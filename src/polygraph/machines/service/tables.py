@@ -7,7 +7,7 @@ from polygraph.machines.lowering.layout import Inexpressible
 from polygraph.machines.lowering.tabulator import Miss, Tabulator
 from polygraph.machines.lowering.validate import Claim, first_difference
 from polygraph.machines.search.reference import ReferenceSearch
-from polygraph.machines.state.copies import FlatCopy
+from polygraph.machines.state.flat import FlatCopy
 from polygraph.machines.state.kinds import NotCopyable
 
 

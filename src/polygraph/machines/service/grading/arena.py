@@ -18,8 +18,8 @@ from polygraph.machines.service.grading.switchboard import OFF, Switchboard
 from polygraph.machines.service.replay_values import Reviver
 from polygraph.machines.service.witness import Teller
 from polygraph.machines.state.atoms import stable_hash
-from polygraph.machines.state.copies import World, watched
 from polygraph.machines.state.snapshot import Key
+from polygraph.machines.state.world import World, watched
 
 #: A system's move has nothing to deliver; a Clock's limit refuses a step; a system's own bound does.
 IDLE, LATE, BOUNDED = "idle", "late", "bounded"

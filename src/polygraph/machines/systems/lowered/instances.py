@@ -12,7 +12,7 @@ from polygraph.machines.model.domains import fresh
 from polygraph.machines.model.history import count_step
 from polygraph.machines.model.source import locate_class
 from polygraph.machines.model.step import settle
-from polygraph.machines.search.guards import last_guard_line
+from polygraph.machines.search.guards import guards_of
 from polygraph.machines.systems.faults import idle
 from polygraph.machines.systems.intents import Intent
 from polygraph.machines.systems.lowered.gates import note_escapes, rehearsal_of, settle_doubts
@@ -143,4 +143,4 @@ def _is_from_a_guard(refused: Rejected, post: Post, name: str) -> bool:
     file = getattr(getattr(function, "__code__", None), "co_filename", None)
     while trace and trace.tb_frame.f_code.co_filename != file:
         trace = trace.tb_next
-    return bool(trace and trace.tb_lineno <= last_guard_line(post.blueprint.cls, function))
+    return bool(trace and trace.tb_lineno <= guards_of(post.blueprint.cls, function).last_line)
