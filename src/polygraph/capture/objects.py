@@ -19,6 +19,7 @@ from typing import Any, Union
 from polygraph.capture.calls import Call, Subject, watched
 from polygraph.capture.reading import Projection, Step, arguments, names
 from polygraph.capture.trace import Trace
+from polygraph.core.annotations import signature_of
 from polygraph.core.errors import describe, suggest
 
 Actions = Union[str, Iterable[str], Mapping[str, Union[Iterable[str], None]]]
@@ -156,7 +157,7 @@ def _wrap(cls: Any, name: str) -> None:
 
 
 def _starter(name: str, method: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], Call | None]:
-    signature = inspect.signature(method)
+    signature = signature_of(method)
 
     class MethodCall(Call):
         action = name

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from polygraph.core.annotations import alias_in, expanded
 from polygraph.functions.service.subject import Project
 
 _LIMITS = {"ge": "min", "le": "max", "gt": "above", "lt": "below", "multiple_of": "multiple"}
@@ -45,6 +46,13 @@ class Hints:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._namespaces: dict[str, dict[str, Any]] = {}
+        self._parameters: dict[str, dict[str, Any]] = {}
+
+    def enter(self, generic: Any, module: str) -> None:
+        """Text in a generic function or class may name its type parameters, which the module does not hold."""
+        listed = getattr(generic, "__type_params__", ())
+        if isinstance(listed, tuple):
+            self._parameters.setdefault(module, {}).update({each.__name__: each for each in listed})
 
     def evaluate(self, text: str, module: str) -> Any:
         own = vars(sys.modules[module]) if module in sys.modules else {}
@@ -52,7 +60,8 @@ class Hints:
             namespace = self._as_a_checker_sees(module, own) if is_second_try else dict(own)
             with suppress(Exception):
                 tree = ast.fix_missing_locations(_Unions().visit(ast.parse(text.strip(), mode="eval")))
-                return eval(compile(tree, "<annotation>", "eval"), namespace, {"__union__": typing.Union})
+                nearer = {**self._parameters.get(module, {}), "__union__": typing.Union}
+                return eval(compile(tree, "<annotation>", "eval"), namespace, nearer)
         return Unresolved(text)
 
     def _as_a_checker_sees(self, module: str, own: dict[str, Any]) -> dict[str, Any]:
@@ -103,6 +112,8 @@ def predicate(hint: Any, depth: int = 0) -> Callable[[Any], bool] | None:
     tests: list[Callable[[Any], Any]] = []
     if depth > 4:
         return None
+    if alias_in(hint):
+        return predicate(expanded(hint), depth + 1)
     if origin is typing.Annotated:
         for item in _flattened(arguments[1:]):
             for attribute, test in _TESTS.items():

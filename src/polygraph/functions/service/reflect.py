@@ -13,6 +13,7 @@ import typing
 from collections import abc
 from typing import Any
 
+from polygraph.core.annotations import alias_in, annotations_of, expanded, signature_of
 from polygraph.core.values import encode
 from polygraph.functions.service.hints import Hints, Unresolved, limits, predicate
 from polygraph.functions.service.subject import Subject
@@ -84,7 +85,7 @@ class Reflection:
         attributes = {}
         if any(parameter["type"]["type"] == "unknown" for parameter in self.signature["parameters"]):
             attributes = {cls.__qualname__: self._attributes(cls) for cls in self.neighbours()}
-        returned = getattr(origin, "__annotations__", {}).get("return", inspect.Parameter.empty)
+        returned = annotations_of(origin).get("return", inspect.Parameter.empty)
         return {
             "signature": self.signature,
             "returns": self._type(returned, getattr(origin, "__module__", "")),
@@ -112,7 +113,7 @@ class Reflection:
 
     def _attributes(self, cls: type) -> list[str]:
         assigned = getattr(getattr(origin_of(cls), "__code__", None), "co_names", ())
-        return sorted({*dir(cls), *assigned, *getattr(cls, "__annotations__", ())} - set(dir(object)))
+        return sorted({*dir(cls), *assigned, *annotations_of(cls)} - set(dir(object)))
 
     def _signature(self, callee: Any, bound: bool, *, is_subject: bool = False) -> dict[str, Any]:
         origin = origin_of(callee)
@@ -120,8 +121,9 @@ class Reflection:
         module = getattr(origin, "__module__", None) or ""
         if isinstance(callee, type) and not (code and self._subject.project.owns(code.co_filename)):
             module, code = callee.__module__, None
+        self._hints.enter(origin, module)
         try:
-            listed = list(inspect.signature(callee).parameters.values())
+            listed = list(signature_of(callee).parameters.values())
         except (ValueError, TypeError):
             listed = [inspect.Parameter("arguments", inspect.Parameter.POSITIONAL_ONLY, annotation=Unresolved("?"))]
         parameters = []
@@ -164,8 +166,8 @@ class Reflection:
             return {"type": "any"}
         if isinstance(hint, typing.TypeVar):
             return self._variable(hint, module)
-        if type(hint).__name__ == "TypeAliasType":
-            return self._once(hint, hint.__name__, lambda: self._type(hint.__value__, hint.__module__))
+        if alias := alias_in(hint):
+            return self._once((alias, repr(hint)), alias.__name__, lambda: self._type(expanded(hint), alias.__module__))
         if isinstance(hint, dataclasses.InitVar):
             return self._type(hint.type, module)
         if hasattr(hint, "__supertype__"):
@@ -195,8 +197,6 @@ class Reflection:
         inner_types = [self._type(each, module) for each in arguments if each is not ... and each != ()]
         if special in ("Union", "UnionType"):
             return {"type": "union", "of": inner_types}
-        if type(origin).__name__ == "TypeAliasType":
-            return self._type(origin, module)
         if not isinstance(origin, type):
             return {"type": "unbuildable", "name": getattr(origin, "text", None) or str(origin)}
         return self._collection(origin, arguments, inner_types) or self._class(origin, inner_types)
@@ -254,13 +254,14 @@ class Reflection:
         if issubclass(cls, enum.Enum):
             self._register(cls, name.rpartition("<locals>.")[2])
             return constant(*cls)
+        self._hints.enter(cls, cls.__module__)
         self._variables.update(zip(getattr(cls, "__parameters__", ()), inner))
         if issubclass(cls, dict) and hasattr(cls, "__total__"):
             return self._once(cls, name, lambda: self._record(cls))
         return self._once(cls, name, lambda: self._instance(cls))
 
     def _record(self, cls: Any) -> Type:
-        hints = cls.__annotations__
+        hints = annotations_of(cls)
         optional = [
             key
             for key, hint in hints.items()

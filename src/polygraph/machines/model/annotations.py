@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import InitVar, is_dataclass
 from typing import Any, get_args, get_origin
 
+from polygraph.core.annotations import alias_in, annotations_of, expanded
 from polygraph.machines.model.source import file_of, is_users
 
 Check = Callable[[Any], bool]
@@ -43,11 +44,9 @@ def field_hints(cls: type) -> tuple[dict[str, Any], list[str]]:
     for base in reversed(cls.__mro__):
         namespace = getattr(sys.modules.get(base.__module__), "__dict__", {})
         nested = {name: value for name, value in vars(base).items() if isinstance(value, type)}
-        try:
-            annotations = getattr(base, "__annotations__", {})
-        except NameError:  # evaluated lazily since Python 3.14
-            annotations = {}
-        for name, annotation in annotations.items():
+        if issubclass(base, typing.Generic):  # type: ignore[arg-type]
+            nested |= {each.__name__: each for each in vars(base).get("__type_params__", ())}
+        for name, annotation in annotations_of(base).items():
             try:
                 hint = resolve(annotation, namespace, {base.__name__: base, **nested})
             except Exception:
@@ -61,8 +60,8 @@ def field_hints(cls: type) -> tuple[dict[str, Any], list[str]]:
 def unwrap(hint: Any) -> Any:
     """Look through aliases, `NewType` and qualifiers."""
     while True:
-        if type(hint).__name__ == "TypeAliasType":
-            hint = hint.__value__
+        if alias_in(hint):
+            hint = expanded(hint)
         elif isinstance(hint, typing.NewType):
             hint = hint.__supertype__
         elif get_origin(hint) in (typing.Final, typing.Required, typing.NotRequired):

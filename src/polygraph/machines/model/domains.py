@@ -6,6 +6,7 @@ from dataclasses import is_dataclass
 from enum import Enum
 from typing import Any, get_args, get_origin
 
+from polygraph.core.annotations import signature_of
 from polygraph.core.errors import Refusal, suggest
 from polygraph.core.values import canonical, decode, encode
 from polygraph.machines.model.annotations import is_union, resolve, unwrap
@@ -49,7 +50,7 @@ def domains_of(cls: type, name: str, mark: Mark, supplied: tuple[str, ...] = ())
         return refusal(slug, message, remedy, locate(mark.function))
 
     given = GIVEN.get(mark.role, ("self",))
-    parameters = list(inspect.signature(mark.function).parameters.values())
+    parameters = list(signature_of(mark.function).parameters.values())
     positional = [p for p in parameters[: len(given)] if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     if len(positional) < len(given) or any(p.name in mark.domains for p in positional):
         message = f"`{name}` lacks the parameters that @{mark.role} passes."
@@ -95,7 +96,7 @@ def _declared(domain: Any) -> list[Any] | None:
 def hint_of(cls: type, mark: Mark, name: str) -> Any:
     """`Any` where there is no annotation, or it cannot be evaluated."""
     try:
-        annotation = inspect.signature(mark.function).parameters[name].annotation
+        annotation = signature_of(mark.function).parameters[name].annotation
         namespace = inspect.unwrap(mark.function).__globals__
         nested = {name: value for name, value in vars(cls).items() if isinstance(value, type)}
         return Any if annotation is inspect.Parameter.empty else resolve(annotation, namespace, nested)

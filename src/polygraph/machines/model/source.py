@@ -9,6 +9,7 @@ from functools import cache
 from types import CodeType
 from typing import Any
 
+from polygraph.core.annotations import annotations_of
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import Location
 from polygraph.core.files import shown
@@ -119,7 +120,7 @@ def locate_class(cls: type, field: str | None = None) -> Location:
     """The `class` line, or the line that annotates `field`."""
     if place := _place_of(cls):
         return place
-    owner = next((base for base in cls.__mro__ if field in getattr(base, "__annotations__", ())), cls)
+    owner = next((base for base in cls.__mro__ if field in annotations_of(base)), cls)
     file = file_of(owner)
     for node in ast.walk(syntax_of(file or "")):
         if isinstance(node, ast.ClassDef) and node.name == owner.__name__:
@@ -130,7 +131,7 @@ def locate_class(cls: type, field: str | None = None) -> Location:
 
 def locate_field(cls: type, field: str) -> Location:
     """The line that annotates a field, or else the first that assigns it through `self`."""
-    if not any(field in getattr(base, "__annotations__", ()) for base in cls.__mro__):
+    if not any(field in annotations_of(base) for base in cls.__mro__):
         for base in cls.__mro__:
             code = code_of(vars(base).get("__init__"))
             for node in ast.walk(definition) if code and (definition := definition_of(code)) else ():

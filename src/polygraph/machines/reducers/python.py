@@ -10,6 +10,7 @@ from itertools import product
 from types import ModuleType
 from typing import Any
 
+from polygraph.core.annotations import signature_of
 from polygraph.core.errors import Refusal, suggest
 from polygraph.core.files import shown
 from polygraph.core.values import attributes, decode, encode
@@ -52,7 +53,7 @@ class PythonReducer:
             remedy = "Define `init()` and `next(state, action, data)`, or `reducer(state, action)`."
             message = f"The file has no reducer{f' named `{name}`' if name else ''}."
             raise Refusal("no-machine", message, (name and suggest(name, functions)) or remedy, file, 1)
-        self.style = "bare" if len(inspect.signature(self.function).parameters) > 2 else "redux"
+        self.style = "bare" if len(signature_of(self.function).parameters) > 2 else "redux"
         #: The first object met with each text.
         self._known: dict[str, Any] = {}
         #: A copy of the latest state, which serves again if the reducer left it alone.

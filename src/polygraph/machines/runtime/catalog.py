@@ -1,7 +1,6 @@
 """The machines that a runtime serves, each checked as a check would load it."""
 
 import hashlib
-import inspect
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +10,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, get_args
 
+from polygraph.core.annotations import signature_of
 from polygraph.core.display import show
 from polygraph.core.errors import describe, suggest
 from polygraph.core.rules import migrations_file, rules_file
@@ -152,7 +152,7 @@ class Served:
 
     def fields(self, given: object) -> dict[str, Any]:
         """For the constructor."""
-        hints, wanted = hints_of(self.cls), inspect.signature(self.declared).parameters.values()
+        hints, wanted = hints_of(self.cls), signature_of(self.declared).parameters.values()
         named = {each.name: each for each in wanted if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
         parameters = {
             n: (hints.get(n, Any), FieldType(hints.get(n, Any)), p.default is p.empty) for n, p in named.items()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from polygraph.core.annotations import signature_of
 from polygraph.core.errors import Refusal, describe, suggest
 from polygraph.core.files import shown
 from polygraph.core.values import decode, encode, scrub
@@ -40,7 +41,7 @@ class DriverService:
     def start(self, state: dict[str, Any]) -> dict[str, Any]:
         def begin() -> Any:
             self._driver = self._source() if isinstance(self._source, type) else self._source
-            wants_state = bool(inspect.signature(self._driver.start).parameters)
+            wants_state = bool(signature_of(self._driver.start).parameters)
             return self._driver.start(*[decode(state)] * wants_state)
 
         return self._then_observe("start", begin)

@@ -2,7 +2,6 @@
 
 import ast
 import dataclasses
-import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,6 +9,7 @@ from enum import Enum
 from functools import cached_property, partial
 from typing import Any
 
+from polygraph.core.annotations import signature_of
 from polygraph.core.display import show
 from polygraph.core.errors import describe
 from polygraph.core.evidence import finding_id
@@ -287,7 +287,7 @@ def _json_type(encoded: Any) -> str:
 
 def _parameters(function: Callable[..., Any]) -> dict[str, bool]:
     """Whether each must be given."""
-    parameters = list(inspect.signature(function).parameters.values())[1:]
+    parameters = list(signature_of(function).parameters.values())[1:]
     return {
         each.name: each.default is each.empty
         for each in parameters

@@ -10,6 +10,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
+from polygraph.core.annotations import annotations_of
 from polygraph.execution.importing import import_file
 from polygraph.machines.model.api import Machine, all_marks
 from polygraph.machines.model.attach import Attached, attach_written, loaded_machines
@@ -96,11 +97,11 @@ def _stands_for(new: type, old: Any) -> bool:
     if issubclass(new, Enum):
         return issubclass(old, Enum) and old.__members__.keys() <= new.__members__.keys()
     is_record = dataclasses.is_dataclass(new) or hasattr(new, "_fields")
-    fields = [list(vars(cls).get("__annotations__", ())) for cls in (new, old)]
+    fields = [list(annotations_of(cls)) for cls in (new, old)]
     return is_record and fields[0] == fields[1] and _methods(old).items() <= _methods(new).items()
 
 
 def _methods(cls: type) -> dict[str, Any]:
-    functions = ((name, getattr(each, "fget", each)) for name, each in vars(cls).items())
+    functions = ((name, getattr(each, "fget", each)) for name, each in vars(cls).items() if "__annotate" not in name)
     codes = {name: each.__code__ for name, each in functions if isinstance(each, FunctionType)}
     return {name: (code.co_code, code.co_consts, code.co_names) for name, code in codes.items()}

@@ -9,6 +9,7 @@ from hashlib import blake2b
 from types import ModuleType
 from typing import Any
 
+from polygraph.core.annotations import signature_of
 from polygraph.core.errors import describe
 from polygraph.core.values import attributes, scrub
 from polygraph.execution.watchdog import Halt, Hang
@@ -211,7 +212,7 @@ def _parameters(cls: type, move: Call) -> dict[str, tuple[Any, bool]]:
     found: dict[str, tuple[Any, bool]] = dict.fromkeys(move.args, (Any, True))
     namespace = getattr(inspect.unwrap(move.function), "__globals__", {})
     nested = {name: value for name, value in vars(cls).items() if isinstance(value, type)}
-    for each in list(inspect.signature(move.function).parameters.values())[1:]:
+    for each in list(signature_of(move.function).parameters.values())[1:]:
         if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             hint: Any = Any
             with suppress(Exception):

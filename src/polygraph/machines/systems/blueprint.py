@@ -8,6 +8,7 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
+from polygraph.core.annotations import signature_of
 from polygraph.core.display import show
 from polygraph.core.errors import Refusal, suggest
 from polygraph.core.evidence import Location
@@ -154,7 +155,7 @@ class Blueprint:
                 self.require_step(word, "A timer", place, reacting=True)
 
     def parameters(self, name: str) -> list[inspect.Parameter]:
-        listed = list(inspect.signature(self.functions[name]).parameters.values())[1:]
+        listed = list(signature_of(self.functions[name]).parameters.values())[1:]
         return [each for each in listed if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
 
     def place_of(self, name: str) -> Location:

@@ -1,12 +1,12 @@
 """Obligations over an effect, and the ruling that they give. The checker and the runtime both rule with this."""
 
-import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import product
 from math import prod
 from typing import Any, ClassVar, Literal, TypeVar, overload
 
+from polygraph.core.annotations import annotations_of, signature_of
 from polygraph.core.errors import describe, suggest
 from polygraph.machines.model.annotations import resolve
 from polygraph.machines.model.api import Effect
@@ -119,7 +119,7 @@ class Rulebook:
             raise refusal("endless-domain", message, "List fewer values, or split the policy.", self.place)
 
     def _clause(self, name: str, method: Callable[..., Any], mark: dict[str, Any]) -> Clause:
-        facts, place = tuple(inspect.signature(method).parameters), locate(method)
+        facts, place = tuple(signature_of(method).parameters), locate(method)
         for each in facts:
             if each not in self.readers:
                 message = f"`{name}` takes `{each}`, which is no fact of `{self.name}`."
@@ -166,12 +166,12 @@ class Rulebook:
 
 
 def _values(name: str, reader: Callable[..., Any], given: Any) -> list[Any]:
-    if len(inspect.signature(reader).parameters) != 3:
+    if len(signature_of(reader).parameters) != 3:
         remedy = f"Begin it with `def {name}(self, machine, effect)`."
         raise refusal("bad-signature", f"The fact `{name}` has the wrong parameters.", remedy, locate(reader))
     if given is None:
         try:
-            given = enumerated(resolve(reader.__annotations__["return"], reader.__globals__))
+            given = enumerated(resolve(annotations_of(reader)["return"], reader.__globals__))
         except Exception:
             given = None
     if not isinstance(given, list) or all(value is None for value in given):

@@ -12,6 +12,7 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any
 
+from polygraph.core.annotations import annotations_of, signature_of
 from polygraph.functions.service.reflect import origin_of
 from polygraph.functions.service.subject import Project
 
@@ -27,7 +28,7 @@ _UNCALLED |= {"__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__
 
 def _parameters(callee: Any) -> list[list[Any]] | None:
     try:
-        listed = inspect.signature(callee).parameters.values()
+        listed = signature_of(callee).parameters.values()
     except (ValueError, TypeError):
         return None
     return [
@@ -93,7 +94,7 @@ def surface(module: ModuleType, project: Project, assigned: set[str]) -> dict[st
         present.add(name)
         if isinstance(value, type):
             fields = (
-                *getattr(value, "__annotations__", ()),
+                *annotations_of(value),
                 *getattr(getattr(origin_of(value), "__code__", 0), "co_names", ()),
             )
             present |= {f"{name}.{key}" for key in (*dir(value), *fields)}

@@ -1,11 +1,11 @@
 """The machine as a check sees it, and how its instances and moves answer to those of a runtime."""
 
-import inspect
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from polygraph.core.annotations import signature_of
 from polygraph.core.errors import Refusal
 from polygraph.core.values import attributes, canonical, encode_fields
 from polygraph.machines.model.api import Machine
@@ -157,7 +157,7 @@ def _id_of(post: Post) -> str:
 
 def _founder(member: Machine) -> tuple[type[Machine], dict[str, Any]]:
     """Its constructor is given the fields that it names. The lockstep then finds out whether that made the same."""
-    wanted = inspect.signature(type(member)).parameters
+    wanted = signature_of(type(member)).parameters
     return type(member), {name: value for name, value in attributes(member).items() if name in wanted}
 
 

@@ -1,7 +1,6 @@
 """A machine's actions as operators, and the inference of its fields' types."""
 
 import ast
-import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from itertools import count
 from types import FunctionType
 from typing import Any
 
+from polygraph.core.annotations import signature_of
 from polygraph.machines.model.source import definition_of, is_users
 from polygraph.machines.model.spec import Call, Spec
 from polygraph.machines.service.translation import scalars
@@ -71,7 +71,7 @@ class Method:
     def perform(self, *given: Value) -> Value | None:
         """What it returns, or None if it never does. `given` are the parameters that the checker passes."""
         try:
-            signature = inspect.signature(self.call.function, follow_wrapped=False)
+            signature = signature_of(self.call.function, follow_wrapped=False)
             passed = list(given) or [Static(Instance("self"))]
             bound = self.run.bound(signature, self.call.name, passed, dict(self.arguments))
             return self.run.inline(self.call.function, bound)  # type: ignore[no-any-return]

@@ -8,6 +8,7 @@ from enum import Enum, EnumMeta
 from types import FunctionType, ModuleType
 from typing import Any
 
+from polygraph.core.annotations import signature_of
 from polygraph.machines.model.source import definition_of, is_users, syntax_of
 from polygraph.machines.service.translation import containers, functions, places, scalars
 from polygraph.machines.service.translation import syntax as tla
@@ -153,7 +154,7 @@ class Calls(Run):
         if isinstance(it, FunctionType) and is_users(it.__code__.co_filename):
             if inspect.iscoroutinefunction(it) != awaited:
                 raise Untranslatable(f"A call of `{it.__name__}` where `async` and `await` do not match")
-            bound = self.bound(inspect.signature(it, follow_wrapped=False), it.__name__, arguments, keywords)
+            bound = self.bound(signature_of(it, follow_wrapped=False), it.__name__, arguments, keywords)
             return self._call_operator(it, bound) or self.inline(it, bound)
         if isinstance(it, type) and issubclass(it, BaseException):
             return Static(it)
@@ -172,7 +173,7 @@ class Calls(Run):
             owner = getattr(it, "__module__", None) or "builtins"
             raise Untranslatable(f"A call of `{name if owner == 'builtins' else owner.lstrip('_') + '.' + name}`")
         try:
-            inspect.signature(handler).bind(self, *arguments, **keywords)
+            signature_of(handler).bind(self, *arguments, **keywords)
         except TypeError:
             raise Untranslatable(f"This form of `{name}`") from None
         return handler(self, *arguments, **keywords)  # type: ignore[no-any-return]
@@ -203,7 +204,7 @@ class Calls(Run):
     def _construct(self, cls: Any, arguments: list[Value], keywords: dict[str, Value]) -> Value:
         names = field_names(cls)
         try:
-            given = inspect.signature(cls).bind(*arguments, **keywords).arguments
+            given = signature_of(cls).bind(*arguments, **keywords).arguments
         except TypeError:
             self.crash(TypeError)
 

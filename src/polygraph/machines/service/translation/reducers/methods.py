@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
+from polygraph.core.annotations import signature_of
 from polygraph.core.values import decode, encode
 from polygraph.machines.corpus.equality import json_key
 from polygraph.machines.model.api import MARKS
@@ -108,7 +109,7 @@ class ReducerMethod(Method):
             return run.invoke(function, arguments, {})
         if not inspect.isfunction(function) or not is_users(function.__code__.co_filename):
             raise Untranslatable(f"`{self.call.name}`, whose function a library wraps,")
-        signature = inspect.signature(function, follow_wrapped=False)
+        signature = signature_of(function, follow_wrapped=False)
         return run.inline(function, run.bound(signature, function.__name__, arguments, dict(keywords)))
 
     def _reducer(self) -> Any:
