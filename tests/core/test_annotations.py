@@ -65,6 +65,4 @@ class Shelf(Machine):
 def test_a_generic_alias_gives_a_function_inputs_of_its_arguments():
     source = "def f(index: Index[int, str]):\n    return [(k.upper(), v % 2) for k, v in index.items()]\n"
     subject = probed(ALIASES + source)
-        ALIASES + "def f(index: Index[int, str]):\n    return [(k.upper(), v % 2) for k, v in index.items()]\n"
-    )
     assert subject.verdict == "clean"
