@@ -332,6 +332,15 @@ def test_the_file_is_clean_and_a_ledgers_text_stays_text(write):
             confirm(bad)
 
 
+def test_the_imports_of_a_file_that_only_a_newer_python_can_parse_are_still_followed(write, tmp_path):
+    imports = "import a, b as c  # )\nfrom d import (  # )\n x,\n y)\nif x: from \\\n e import *; __import__('f')\n"
+    write(f"{imports}syntax of the future\n{ORDER}")
+    for name in "abcdef":
+        (tmp_path / f"{name}.py").touch()
+    (machine,) = find_machines(tmp_path)
+    assert [file.stem for file in Sources(tmp_path).files_of(machine)] == [*"abdef", "machine"]
+
+
 def test_the_gates_digest_changes_with_the_written_rules(write, tmp_path):
     write(ORDER)
     (machine,) = find_machines(tmp_path)

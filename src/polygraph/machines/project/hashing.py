@@ -16,6 +16,10 @@ from polygraph.machines.project.discovery import Found
 _DIGEST_FORMAT = b"1"
 _RELATIVE = re.compile(rb"""(?:\bfrom|\bimport|\brequire)\s*\(?\s*['"`](\.\.?(?:/[^'"`\n]*)?)['"`]""")
 _IMPORTING = ("import_module", "__import__")
+_IMPORT = re.compile(
+    rb"(?:\bfrom\b[ \t.\w\x80-\xff]{1,300}?)?\bimport\b[ \t]*(?:\([^()]*\)|[^\n;]*)"
+    rb"""|\b(?:import_module|__import__)\(\s*['"][^'"\n]*['"][^()]*\)"""
+)
 
 
 class Sources:
@@ -57,12 +61,7 @@ class Sources:
     def _python(self, file: Path) -> Iterator[Path]:
         top, packages = package_of(file)
         yield from _modules(top, ".".join(packages))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(self._read(file))
-        except (SyntaxError, ValueError, RecursionError):
-            return
-        for level, name in _imported(tree):
+        for level, name in (each for tree in _trees(self._read(file)) for each in _imported(tree)):
             for folder in file.parents[level - 1 : level] if level else (top, file.parent, *self._paths):
                 yield from _modules(folder, name)
 
@@ -72,6 +71,22 @@ class Sources:
             stem = re.sub(r"\.[cm]?jsx?$", "", path)  # TypeScript names a file by what it compiles to
             yield Path(path)
             yield from (Path(f"{base}{end}") for base in (stem, f"{path}/index") for end in (*SCRIPTS, ".json"))
+
+
+def _trees(source: bytes) -> list[ast.Module]:
+    """The project's Python may be newer than this one. If so, each thing that reads as an import is parsed alone."""
+    if whole := _parsed(source):
+        return [whole]
+    lines = re.sub(rb"#.*", b"", re.sub(rb"\r\n?", b"\n", source)).replace(b"\\\n", b" ")
+    return [tree for found in _IMPORT.finditer(lines) if (tree := _parsed(found[0]))]
+
+
+def _parsed(source: bytes) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
 
 
 def _imported(tree: ast.Module) -> Iterator[tuple[int, str]]:
