@@ -89,6 +89,8 @@ def test_comments_and_documents_need_nothing_run_but_code_that_may_not_run_is_no
         ("slugify is slow. make it faster", True, ""),
         ("rename slugify to make_slug", True, ""),
         ("add type hints", True, ""),
+        ("Refactor only", True, ""),
+        ("a pure refactoring, no behaviour change", True, ""),
         ("Use a regex in slugify. Don't change behaviour.", True, ""),
         ("make slugify keep digits", False, "slugify"),
         ("refactor total and make slugify keep digits", False, "slugify"),

@@ -123,6 +123,7 @@ def _keeps(clause: str, known: Collection[str], *, is_denied: bool) -> bool:
         for at, each in enumerate(tokens)
     )
     plain = re.sub(r"^((please|now|ok|also|can|could|you|let's|just)\s+)+", "", plain)
+    plain = re.sub(r"^(a )?(pure|only) (?=refactor)|(?:(?<=refactor)|(?<=refactoring)) only$", "", plain)
     plain = re.sub(r"^rename (the )?\w+ to \w+", "rename", plain)
     plain = re.sub(rf"^(add|fix|update|remove|improve)\b(?=( the| some| missing| a)? {_ABOUT_CODE.pattern})", "", plain)
     if is_denied or _HOW.search(plain):
