@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from typing import Literal
 
 from polygraph.commands import COMMANDS
+from polygraph.commands.machine import SandboxLevel
 from polygraph.core.change import ChangeFinding, ChangeSubject, Claim
 from polygraph.core.evidence import CallFinding, FunctionSubject, Patch, Report, Verdict
 from polygraph.core.monitor import Monitor
@@ -40,7 +40,7 @@ def probe(
     workers: int | None = None,
     cluster: str | None = None,
     max_memory: str | None = None,
-    sandbox: Literal["strongest", "bubblewrap", "landlock", "hook"] | None = None,
+    sandbox: SandboxLevel | None = None,
     allow_network: bool = False,
     allow_write: Sequence[_Path] = (),
     allow_subprocess: bool = False,
@@ -90,7 +90,7 @@ def diff(
     fetch_changelogs: bool = False,
     cluster: str | None = None,
     max_memory: str | None = None,
-    sandbox: Literal["strongest", "bubblewrap", "landlock", "hook"] | None = None,
+    sandbox: SandboxLevel | None = None,
     allow_network: bool = False,
     allow_write: Sequence[_Path] = (),
     allow_subprocess: bool = False,

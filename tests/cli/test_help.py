@@ -54,9 +54,9 @@ def test_an_option_takes_the_same_kind_of_value_everywhere():
     kinds = defaultdict(set)
     for _, option in OPTIONS:
         kinds[option.opts[0]].add("switch" if option.is_flag else option.metavar or tuple(option.type.choices))
-    # What these take depends on what the command writes, pages through or draws.
+    # What these take depends on what the command writes or lists.
     varying = {flag for flag, found in kinds.items() if len(found) > 1}
-    assert varying == {"--after", "--format", "--output", "--status", "--theme"}
+    assert varying == {"--format", "--output", "--status"}
 
 
 def test_every_option_is_explained_and_says_if_it_repeats():

@@ -51,6 +51,27 @@ def _option(parameter: Parameter) -> click.Parameter:
     return click.Option(names, multiple=parameter.repeated, metavar=about.placeholder, help=about.text, **given)
 
 
+def _has_folder_and_report(command: Command) -> bool:
+    """Then --output names either, as the suffix tells."""
+    return command.examines and any((p.name, p.help.placeholder) == ("output", "DIR") for p in command.parameters)
+
+
+def _parameters(command: Command) -> Iterator[Parameter]:
+    for each in command.parameters:
+        if each.name == "output" and _has_folder_and_report(command):
+            text, mark, default = each.help.text.partition("  [default")
+            text += f" A name that ends in {', '.join(_SUFFIXES)} gets the report. Repeatable.{mark}{default}"
+            yield replace(each, repeated=True, help=replace(each.help, text=text))
+        else:
+            yield each
+
+
+def _one_folder(command: Command, folders: tuple[str, ...]) -> str | None:
+    if len(folders) > 1 or (not folders and any(p.name == "output" and p.required for p in command.parameters)):
+        raise click.UsageError("--output must name one folder, besides any files for the report.")
+    return next(iter(folders), None)
+
+
 def _file_option(names: list[str], about: str, *, multiple: bool = False) -> click.Option:
     return click.Option(names, metavar="FILE", multiple=multiple, help=about, shell_complete=complete_path)
 
@@ -66,7 +87,7 @@ def build(only: str | None = None) -> click.Group:
     click.version_option(__version__, prog_name="polygraph")(group)
     families = {"": group}
     for command in [COMMANDS[only]] if only else COMMANDS.values():
-        options = list(map(_option, command.parameters))
+        options = list(map(_option, _parameters(command)))
         options.append(click.Option(["--json", "as_json"], is_flag=True, help="Print the report as one JSON object."))
         # A command that makes files has an --output of its own, and perhaps a --format.
         own = {flag for option in options for flag in option.opts}
@@ -142,10 +163,13 @@ def _run(
     asked = arguments.get("format", form)
     if as_json and asked not in (None, "json"):
         raise click.UsageError(f"--json and --format {asked} ask for two formats.")
-    if draws := command.name == "draw":
-        # Its --format and --output take those of pictures, as well as those of the report.
+    draws = command.name == "draw"
+    if draws or _has_folder_and_report(command):
+        # Its --output takes what it makes, as well as its report.
         outputs = tuple(each for each in arguments["output"] if Path(each).suffix.lower() in _suffixes(command))
-        arguments["output"] = tuple(each for each in arguments["output"] if each not in outputs)
+        products = tuple(each for each in arguments["output"] if each not in outputs)
+        arguments["output"] = products if draws else _one_folder(command, products)
+    if draws:
         form = asked if asked in _GENERAL_FORMATS else None
     form = "json" if as_json else form or "text"
     monitor = Monitor(ask=ask) if can_ask() and form == "text" else Monitor()

@@ -12,7 +12,7 @@ from polygraph.core.monitor import Monitor
 if TYPE_CHECKING:
     from polygraph.machines.admission.keys import KeyFile
 
-MachineTarget = Annotated[str, Help("FILE or FILE::Class.")]
+ClassTarget = Annotated[str, Help("FILE or FILE::Class.")]
 Key = Annotated[str | None, Help("The private key that signs.", "FILE")]
 Keys = Annotated[str | None, Help("The trusted public keys.  [default: the project's polygraph.keys]", "FILE")]
 Reason = Annotated[str, Help("Why, for whoever reviews it.", "TEXT")]
@@ -49,7 +49,7 @@ def keygen(
 @command(examines=True, writes=True, audience="terminal")
 def admit(
     monitor: Monitor,
-    target: MachineTarget,
+    target: ClassTarget,
     *,
     key: Key = None,
     keys: Keys = None,
@@ -87,7 +87,7 @@ def admit(
 @command(writes=True, executes=True, audience="terminal")
 def accept(
     monitor: Monitor,
-    target: MachineTarget,
+    target: ClassTarget,
     id: Annotated[str, Help("The finding's id.")],
     *,
     note: Reason,

@@ -2,10 +2,11 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from polygraph.commands.machine import MaxStates, Python, StepTimeout, Timeout
 from polygraph.commands.models import MaxTokens, ModelName, ShowPrompts, open_gateway
+from polygraph.commands.probe import Level
 from polygraph.commands.ranges import within
 from polygraph.commands.registry import Help, command
 from polygraph.core.errors import Refusal
@@ -27,18 +28,19 @@ def audit(
     invariants: Annotated[str | None, Help("Your own rules, in place of a draft.", "FILE")] = None,
     traces: Annotated[str | None, Help("Your own traces, in place of drafted scenarios.", "PATH")] = None,
     specifications: Annotated[int | None, Help("How many specifications are written.  [default: 3]", "N")] = None,
-    rounds: Annotated[int | None, Help("How often a failing draft is sent back.  [default: 2]", "N")] = None,
-    steps: Annotated[int | None, Help("How far the real code is walked.  [default: 10,000]", "N")] = None,
+    rounds: Annotated[int | None, Help("Send a failing draft back at most this often.  [default: 2]", "N")] = None,
+    calls: Annotated[
+        int | None, Help("How many calls the walk of the real code makes.  [default: 10,000]", "N")
+    ] = None,
     draft_only: Annotated[bool, Help("Stop once the contract and rules are drafted, for you to read them.")] = False,
-    folder: Annotated[str | None, Help("Where all is saved.  [default: .polygraph/audits/TARGET]", "DIR")] = None,
+    output: Annotated[
+        str | None, Help("The folder where all is saved.  [default: .polygraph/audits/TARGET]", "DIR")
+    ] = None,
     tla: Annotated[bool, Help("Also run TLC on a faithful specification.")] = False,
     max_states: MaxStates = None,
     timeout: Timeout = None,
     step_timeout: StepTimeout = None,
-    sandbox: Annotated[
-        Literal["strongest", "bubblewrap", "landlock", "hook"] | None,
-        Help("How the code is confined.  [default: strongest]"),
-    ] = None,
+    sandbox: Level = None,
     python: Python = None,
     model: ModelName = None,
     max_tokens: MaxTokens = None,
@@ -61,7 +63,7 @@ def audit(
     counts = (
         within("--specifications", specifications, 3, 1, 16),
         within("--rounds", rounds, 2, 0, 20),
-        within("--steps", steps, 10**4, 1, 10**6),
+        within("--calls", calls, 10**4, 1, 10**6),
     )
     options = Options(*counts, draft_only, tla, Path(traces) if traces else None)
     settings = load_settings(Path(target))
@@ -69,7 +71,7 @@ def audit(
     bounds = overridden(settings.check, max_states=most_states, timeout=timeout, step_timeout=step_timeout, widen=False)
     gateway = open_gateway(settings, Path(target), monitor, model, max_tokens, show_prompts)
     source = read_source(target, gateway.privacy)
-    saved = Saved(source, folder)
+    saved = Saved(source, output)
     files = _contract_and_rules(saved, contract, invariants, gateway.privacy)
     if options.traces:
         _require_traces(options.traces, saved, gateway.privacy)

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from polygraph.commands.machine import MaxStates, Python, Timeout
+from polygraph.commands.machine import Python, Timeout
 from polygraph.commands.models import MaxTokens, ModelName, ShowPrompts, open_gateway
 from polygraph.commands.registry import Help, command, note_interruption
 from polygraph.core.errors import Refusal
@@ -21,13 +21,13 @@ def author(
     sentence: Annotated[str, Help("What the machine is for, and what must never happen.")],
     *,
     output: Annotated[str, Help("The folder for the machine, its contract, rules, traces and report.", "DIR")],
-    rounds: Annotated[int, Help("Ask for at most this many repairs.  [default: 3]", "N")] = 3,
+    rounds: Annotated[int, Help("Send a failing draft back at most this often.  [default: 3]", "N")] = 3,
     language: Annotated[
-        Literal["python", "javascript"] | None, Help("A Python class, the default, or a JavaScript reducer.")
+        Literal["python", "javascript"] | None, Help("A Python class, or a JavaScript reducer.  [default: python]")
     ] = None,
     contract: Annotated[str | None, Help("Use this contract.json, and draft none.", "FILE")] = None,
     overwrite: Annotated[bool, Help("Replace the files of an earlier run.")] = False,
-    max_states: MaxStates = None,
+    max_states: Annotated[int | None, Help("Stop at this many states.  [default: 20,000]", "N")] = None,
     timeout: Timeout = None,
     model: ModelName = None,
     max_tokens: MaxTokens = None,

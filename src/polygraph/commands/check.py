@@ -6,8 +6,10 @@ from polygraph.commands.machine import (
     InitialStates,
     Invariants,
     MaxDepth,
+    MaxMemory,
     MaxStates,
     Python,
+    SandboxLevel,
     StepTimeout,
     Timeout,
     Traces,
@@ -35,15 +37,16 @@ def check(
     max_depth: MaxDepth = None,
     timeout: Timeout = None,
     step_timeout: StepTimeout = None,
-    max_memory: Annotated[str | None, Help("Such as 512M or 4G.  [default: half of what is free]", "SIZE")] = None,
+    max_memory: MaxMemory = None,
     workers: Annotated[int | None, Help("Threads for the table engine.  [default: one for each core]", "N")] = None,
     cluster: ClusterAddress = None,
     keep_going: Annotated[bool, Help("Search everything, even after a finding.")] = False,
     engine: Annotated[
-        Literal["auto", "reference", "tables"] | None, Help("By default, tables for large machines.")
+        Literal["auto", "reference", "tables"] | None, Help("With auto, tables for large machines.  [default: auto]")
     ] = None,
     validate: Annotated[
-        Literal["sample", "all"] | None, Help("The states on which tables are compared with the reference engine.")
+        Literal["sample", "all"] | None,
+        Help("The states on which tables are compared with the reference engine.  [default: sample]"),
     ] = None,
     walk: Annotated[bool, Help("Take random walks in place of a search. It is never clean.")] = False,
     walks: Annotated[int | None, Help("How many walks to take.  [default: 1,000]", "N")] = None,
@@ -56,7 +59,7 @@ def check(
     tla: Annotated[bool, Help("Also run TLC on the machine's translation, and compare counts and verdicts.")] = False,
     profile: Annotated[bool, Help("Name the actions and rules that cost most, and what they read.")] = False,
     sandbox: Annotated[
-        Literal["strongest", "bubblewrap", "landlock", "hook"] | None,
+        SandboxLevel | None,
         Help("Keep the machine from the network, other processes and your files."),
     ] = None,
     python: Python = None,

@@ -12,8 +12,13 @@ def dashboard(
     monitor: Monitor,
     *,
     output: Annotated[str | None, Help("Where to write it, in place of .polygraph/dashboard.html.", "FILE")] = None,
-    theme: Annotated[Literal["auto", "light", "dark"] | None, Help("With auto, it follows the system.")] = None,
-    density: Annotated[Literal["comfortable", "compact"] | None, Help("How much room each row takes.")] = None,
+    theme: Annotated[
+        Literal["auto", "light", "dark"] | None,
+        Help("light, dark, or auto to follow the system.  [default: auto]", "THEME"),
+    ] = None,
+    density: Annotated[
+        Literal["comfortable", "compact"] | None, Help("How much room each row takes.  [default: comfortable]")
+    ] = None,
     accent: Annotated[str | None, Help("A name such as teal, or #RRGGBB.", "COLOUR")] = None,
 ) -> Report:
     """Write one HTML page of what is running, what waits on you, recent reviews and the last 14 days.

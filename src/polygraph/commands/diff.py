@@ -6,7 +6,7 @@ from typing import Annotated
 
 from polygraph.commands.machine import Python
 from polygraph.commands.models import MaxTokens, ModelName, NoModel, ShowPrompts, optional_gateway
-from polygraph.commands.probe import AllowNetwork, AllowSubprocess, AllowWrite, Level, worker_setup
+from polygraph.commands.probe import AllowNetwork, AllowSubprocess, AllowWrite, Level, WorkerMemory, worker_setup
 from polygraph.commands.registry import Help, command
 from polygraph.commands.spreading import ClusterAddress, on_cluster
 from polygraph.core.errors import Refusal
@@ -30,7 +30,7 @@ def diff(
         bool, Help("For a bump, also read the web page that a package names as its changelog.")
     ] = False,
     cluster: ClusterAddress = None,
-    max_memory: Annotated[str | None, Help("For each worker.  [default: 2G]", "SIZE")] = None,
+    max_memory: WorkerMemory = None,
     sandbox: Level = None,
     allow_network: AllowNetwork = False,
     allow_write: AllowWrite = (),

@@ -1,18 +1,9 @@
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Unpack
 
 from polygraph.commands.machine import (
-    Constants,
-    Contract,
-    InitialStates,
-    Invariants,
-    MaxDepth,
-    MaxStates,
-    Python,
-    StepTimeout,
-    Timeout,
-    Traces,
     machine_named,
 )
+from polygraph.commands.options import CheckOptions
 from polygraph.commands.registry import Help, command
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import Note, Report, Verdict
@@ -49,16 +40,7 @@ def draw(
     ] = (),
     finding: Annotated[str | None, Help("The id or name of the finding to show.  [default: the first]", "ID")] = None,
     theme: Annotated[str | None, Help("light, dark, or a TOML file of colours.  [default: light]", "THEME")] = None,
-    constants: Constants = (),
-    contract: Contract = None,
-    invariants: Invariants = None,
-    traces: Traces = None,
-    initial_states: InitialStates = None,
-    max_states: MaxStates = None,
-    max_depth: MaxDepth = None,
-    timeout: Timeout = None,
-    step_timeout: StepTimeout = None,
-    python: Python = None,
+    **options: Unpack[CheckOptions],
 ) -> Report:
     """Check a machine, and draw its states, its rules or a counterexample.
 
@@ -76,18 +58,6 @@ def draw(
     from polygraph.render.pictures.theme import load_theme
 
     path, name = split_target(target)
-    options: dict[str, Any] = {
-        "constants": constants,
-        "contract": contract,
-        "invariants": invariants,
-        "traces": traces,
-        "initial_states": initial_states,
-        "max_states": max_states,
-        "max_depth": max_depth,
-        "timeout": timeout,
-        "step_timeout": step_timeout,
-        "python": python,
-    }
     plan, colours = Plan.of(output, figure, format), load_theme(theme or "light")
     atlas, grouping = None, None
     if path.suffix.lower() == ".json":

@@ -2,7 +2,16 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Annotated, Any
 
-from polygraph.commands.machine import Constants, Contract, InitialStates, Invariants, Python, Traces, machine_named
+from polygraph.commands.machine import (
+    Constants,
+    Contract,
+    InitialStates,
+    Invariants,
+    MachineTarget,
+    Python,
+    Traces,
+    machine_named,
+)
 from polygraph.commands.registry import Help, command
 from polygraph.core.evidence import Report
 from polygraph.core.monitor import Monitor
@@ -16,7 +25,7 @@ if TYPE_CHECKING:
 @command(executes=True)
 def explore(
     monitor: Monitor,
-    target: Annotated[str, Help("FILE, FILE::Class, or a reducer's module.")],
+    target: MachineTarget,
     *,
     step: Annotated[tuple[str, ...], Help("Take this action first, as it is listed. Repeatable.", "ACTION")] = (),
     start: Annotated[int | None, Help("Begin in this one of a reducer's further starting states.", "N")] = None,

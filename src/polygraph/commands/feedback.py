@@ -1,19 +1,20 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Unpack
 
 from polygraph.commands.machine import (
     Constants,
     Contract,
-    InitialStates,
     Invariants,
+    MachineTarget,
     MaxStates,
     Python,
     Timeout,
     Traces,
     machine_named,
 )
+from polygraph.commands.options import MachineOptions
 from polygraph.commands.registry import Help, command
-from polygraph.commands.rules import Cites, Decider, MachineTarget, Remark, RuleId, annotations, stoppable
+from polygraph.commands.rules import Cites, Decider, Remark, RuleId, annotations, stoppable
 from polygraph.commands.traces import GraphStates, machine_to_explore
 from polygraph.core.evidence import Report
 from polygraph.core.monitor import Monitor
@@ -54,14 +55,10 @@ def promote(
     by: Decider = None,
     note: Remark = None,
     cites: Cites = (),
-    contract: Contract = None,
     invariants: Invariants = None,
     traces: Traces = None,
-    initial_states: InitialStates = None,
-    constants: Constants = (),
     max_states: MaxStates = None,
-    timeout: Timeout = None,
-    python: Python = None,
+    **options: Unpack[MachineOptions],
 ) -> Report:
     """Confirm a rule and check the machine with it. If the check then refuses, undo that."""
     from polygraph.machines.rules import promotion
@@ -69,10 +66,7 @@ def promote(
     from polygraph.machines.rules.ledger_people import person
     from polygraph.machines.rules.ledger_report import heading
 
-    files: dict[str, Any] = {"contract": contract, "invariants": invariants, "initial_states": initial_states}
-    machine, bounds = machine_named(
-        target, constants=constants, python=python, traces=traces, max_states=max_states, timeout=timeout, **files
-    )
+    machine, bounds = machine_named(target, invariants=invariants, traces=traces, max_states=max_states, **options)
     author = person(by, machine.file)
     desk = Desk(loaded_ledger(machine, bounds, monitor), bounds, monitor, author)
     report = promotion.promote(desk, desk.ledger.find(id), **annotations(machine.file, note, cites))

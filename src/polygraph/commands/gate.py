@@ -1,7 +1,7 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from polygraph.commands.machine import Python
+from polygraph.commands.machine import Python, SandboxLevel
 from polygraph.commands.registry import Help, command
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import Report
@@ -23,7 +23,7 @@ def gate(
     dry_run: Annotated[bool, Help("Show what would be published, and send nothing.")] = False,
     no_cache: Annotated[bool, Help("Also search the machines that have not changed since they were clean.")] = False,
     sandbox: Annotated[
-        Literal["strongest", "bubblewrap", "landlock", "hook"] | None,
+        SandboxLevel | None,
         Help("Confine the machines too. The change is always examined in a sandbox."),
     ] = None,
     python: Python = None,

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from polygraph.commands.check import check
-from polygraph.commands.machine import Constants, Python
+from polygraph.commands.machine import Constants, MachineTarget, Python
 from polygraph.commands.registry import Help, command
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import Report
@@ -17,7 +17,7 @@ _STATES, _SECONDS = 10_000, 5.0
 @command(executes=True, audience="terminal")
 def glance(
     monitor: Monitor,
-    target: Annotated[str, Help("FILE, FILE::Class, or a reducer's module.")],
+    target: MachineTarget,
     *,
     unsaved: Annotated[
         str | None,

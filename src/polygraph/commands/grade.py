@@ -5,6 +5,8 @@ from polygraph.commands.machine import (
     Contract,
     InitialStates,
     Invariants,
+    MachineTarget,
+    MaxMemory,
     Python,
     StepTimeout,
     Traces,
@@ -20,7 +22,7 @@ from polygraph.core.monitor import Monitor
 @command("rules grade", examines=True)
 def grade(
     monitor: Monitor,
-    target: Annotated[str, Help("FILE, FILE::Class, or a reducer's module.")],
+    target: MachineTarget,
     *,
     min_grade: Annotated[float | None, Help("Fail below this grade: 0.9, or 90, for 90%.", "GRADE")] = None,
     max_mutants: Annotated[int | None, Help("Try only a sample of this size.  [default: all]", "N")] = None,
@@ -31,7 +33,7 @@ def grade(
     initial_states: InitialStates = None,
     constants: Constants = (),
     max_states: GraphStates = None,
-    max_memory: Annotated[str | None, Help("Stop a search at this much memory, as in 2G.", "SIZE")] = None,
+    max_memory: MaxMemory = None,
     timeout: Annotated[float | None, Help("End with a partial grade by then.  [default: 120]", "SECONDS")] = None,
     step_timeout: StepTimeout = None,
     workers: Annotated[int | None, Help("Mutants searched at once.  [default: one for each core]", "N")] = None,

@@ -1,17 +1,12 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from polygraph.commands.machine import (
-    Constants,
-    Contract,
-    InitialStates,
     Invariants,
-    MaxDepth,
-    Python,
-    StepTimeout,
-    Timeout,
+    MachineTarget,
 )
 from polygraph.commands.models import MaxTokens, ShowPrompts, open_gateway
+from polygraph.commands.options import SearchOptions
 from polygraph.commands.registry import Help, command, note_interruption
 from polygraph.commands.traces import Control, GraphStates, machine_to_explore
 from polygraph.core.errors import Refusal
@@ -24,7 +19,7 @@ _MOST_RULES = 500
 @command("rules harvest", writes=True, executes=True)
 def harvest(
     monitor: Monitor,
-    target: Annotated[str, Help("FILE, FILE::Class, or a reducer's module.")],
+    target: MachineTarget,
     *,
     traces: Annotated[str | None, Help("Also mine a trace file, or a folder of them.", "PATH")] = None,
     limit: Annotated[int | None, Help("Offer at most this many rules.  [default: 25]", "N")] = None,
@@ -33,15 +28,9 @@ def harvest(
     max_tokens: MaxTokens = None,
     show_prompts: ShowPrompts = False,
     control: Control = None,
-    contract: Contract = None,
     invariants: Invariants = None,
-    initial_states: InitialStates = None,
-    constants: Constants = (),
     max_states: GraphStates = None,
-    max_depth: MaxDepth = None,
-    timeout: Timeout = None,
-    step_timeout: StepTimeout = None,
-    python: Python = None,
+    **options: Unpack[SearchOptions],
 ) -> Report:
     """Propose rules for a machine, ranked by the faults that they would catch, for a person to decide on."""
     import msgspec
@@ -54,18 +43,7 @@ def harvest(
 
     if limit is not None and not 1 <= limit <= _MOST_RULES:
         raise Refusal("bad-option", "--limit is out of range.", f"Give a number from 1 to {_MOST_RULES}.")
-    machine, bounds = machine_to_explore(
-        target,
-        max_states,
-        constants=constants,
-        python=python,
-        contract=contract,
-        invariants=invariants,
-        initial_states=initial_states,
-        max_depth=max_depth,
-        timeout=timeout,
-        step_timeout=step_timeout,
-    )
+    machine, bounds = machine_to_explore(target, max_states, invariants=invariants, **options)
     gateway = None
     if model or show_prompts:
         gateway = open_gateway(load_settings(machine.file), machine.file, monitor, model, max_tokens, show_prompts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from polygraph.commands.registry import Help
 from polygraph.core.errors import Refusal
@@ -13,10 +13,13 @@ if TYPE_CHECKING:
     from polygraph.execution.sandbox import Sandbox
     from polygraph.machines.check.session import Target
 
+SandboxLevel = Literal["strongest", "bubblewrap", "landlock", "hook"]
+MachineTarget = Annotated[str, Help("FILE, FILE::Class, or a reducer's module.")]
 Python = Annotated[str | None, Help("The interpreter, or virtual environment, that runs your code.", "PATH")]
 StepTimeout = Annotated[float | None, Help("How long one action or rule may run.  [default: 2]", "SECONDS")]
 Constants = Annotated[tuple[str, ...], Help("Override a constant(...). Repeatable.", "NAME=LITERAL", "set")]
 MaxStates = Annotated[int | None, Help("Stop at this many states.", "N")]
+MaxMemory = Annotated[str | None, Help("Stop at this much memory, as in 4G.  [default: half of what is free]", "SIZE")]
 MaxDepth = Annotated[int | None, Help("Follow no run past this many steps.", "N")]
 Timeout = Annotated[float | None, Help("Stop each search after this long.  [default: 120]", "SECONDS")]
 Contract = Annotated[str | None, Help("The contract.json of a reducer.  [default: the one beside it]", "FILE")]

@@ -56,7 +56,7 @@ def outcome(
     judgement: Annotated[Literal["real", "false"], Help("Whether it was a real defect.")],
     *,
     note: Annotated[str | None, Help("Why, for the log.", "TEXT")] = None,
-    by: Annotated[str | None, Help("Who judged it.  [default: user]", "NAME")] = None,
+    by: Annotated[str | None, Help("Who judged it.  [default: git's user.name]", "NAME")] = None,
 ) -> Report:
     """Record that a review's remark was real or false. Later remarks of its kind are ranked by that.
 
@@ -65,6 +65,7 @@ def outcome(
     from polygraph.changes.watch.board import refresh
     from polygraph.changes.watch.calibration import Calibration, kind_of
     from polygraph.changes.watch.stats import described
+    from polygraph.machines.rules.ledger_people import proposer
     from polygraph.memory.learning import teach_other_projects
     from polygraph.memory.reviews import Reviews
     from polygraph.memory.store import existing_store
@@ -74,6 +75,7 @@ def outcome(
     for flag, text, most in (("--note", note, _LONGEST_NOTE), ("--by", by, _LONGEST_NAME)):
         if len(text or "") > most:
             raise Refusal("bad-option", f"{flag} is longer than {most:,} characters.", "Shorten it.")
+    judge = proposer(by, Path.cwd() / "any")
     with existing_store(Path.cwd()) as store:
         reviews = Reviews(store) if store else None
         review = _named(reviews, id)
@@ -87,7 +89,7 @@ def outcome(
         kind = kind_of(remarks[number - 1])
         before = Calibration.of(reviews).score(kind)
         earlier = described([review], reviews.outcomes())[0]["remarks"][number - 1]["outcome"]
-        reviews.judge(review.id, number, judgement == "real", (by or "").strip() or "user", note or "")
+        reviews.judge(review.id, number, judgement == "real", judge, note or "")
         remark = described([review], reviews.outcomes())[0]["remarks"][number - 1]
         score = {"basis": kind[0], "kind": kind[1], "before": before, "after": Calibration.of(reviews).score(kind)}
     refresh(Path.cwd())

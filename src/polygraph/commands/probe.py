@@ -2,9 +2,9 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
-from polygraph.commands.machine import Python
+from polygraph.commands.machine import Python, SandboxLevel
 from polygraph.commands.models import MaxTokens, ModelName, NoModel, ShowPrompts, optional_gateway
 from polygraph.commands.registry import Help, command, folder_of
 from polygraph.commands.spreading import ClusterAddress, on_cluster, refuse_local_options
@@ -21,8 +21,9 @@ if TYPE_CHECKING:
     from polygraph.functions.run import Task
     from polygraph.llm.gateway import Gateway
 
+WorkerMemory = Annotated[str | None, Help("The most memory for each worker, as in 4G.  [default: 2G]", "SIZE")]
 Level = Annotated[
-    Literal["strongest", "bubblewrap", "landlock", "hook"] | None,
+    SandboxLevel | None,
     Help("How the code is confined.  [default: strongest]"),
 ]
 AllowNetwork = Annotated[bool, Help("Let the code use the network.")]
@@ -48,7 +49,7 @@ def probe(
     apply: Annotated[bool, Help("Write each function's first approved patch.")] = False,
     workers: Annotated[int | None, Help("Functions probed at once.  [default: one for each core]", "N")] = None,
     cluster: ClusterAddress = None,
-    max_memory: Annotated[str | None, Help("For each worker.  [default: 2G]", "SIZE")] = None,
+    max_memory: WorkerMemory = None,
     sandbox: Level = None,
     allow_network: AllowNetwork = False,
     allow_write: AllowWrite = (),
@@ -101,7 +102,8 @@ def probe(
     targets, notes = find_targets(path, module, name, bounds.exclude)
     given = Path(os.path.abspath(patch)) if patch else None
     tasks = [
-        Task(language, each, setup, bounds, Conditions(tuple(pre), tuple(post)), given) for language, each in targets
+        Task(language, each, setup, bounds, Conditions(pre=tuple(pre), post=tuple(post)), given)
+        for language, each in targets
     ]
     tasks = with_past(tasks, project_of(folder_of(target)))
     with on_cluster(cluster, settings, path or Path.cwd(), notes, sandbox) as executor:

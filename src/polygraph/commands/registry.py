@@ -16,7 +16,7 @@ from polygraph.core.monitor import Monitor
 
 _Function = TypeVar("_Function", bound=Callable[..., Report])
 #: An option means the same in every command, so what it can do is told by its name.
-_WRITING = ("accept", "apply", "card", "checkpoint", "folder", "output", "overwrite", "reopen", "share", "stamp")
+_WRITING = ("accept", "apply", "card", "checkpoint", "output", "overwrite", "reopen", "share", "stamp")
 _GRANTING: tuple[str, ...] = (
     "allow_network",
     "allow_subprocess",
@@ -231,10 +231,11 @@ def command(
     """Register a function that takes a Monitor, then parameters annotated with Help, and returns a Report.
 
     A `name` of two words puts it in a group. A positional parameter of type `tuple[str, ...]` takes several words.
+    `**options: Unpack[...]` takes the keys of a TypedDict, each of which is optional.
     """
 
     def register(function: _Function) -> _Function:
-        parameters = tuple(map(_parameter, list(inspect.signature(function).parameters.values())[1:]))
+        parameters = tuple(map(_parameter, _spelled_out(function)))
         key, description = name or function.__name__, inspect.getdoc(function) or ""
         judges = examines or pins
         COMMANDS[key] = Command(
@@ -252,6 +253,15 @@ def command(
         return function
 
     return register
+
+
+def _spelled_out(function: Callable[..., Report]) -> Iterator[inspect.Parameter]:
+    for parameter in list(inspect.signature(function).parameters.values())[1:]:
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            yield parameter
+            continue
+        for name, annotation in get_args(parameter.annotation)[0].__annotations__.items():
+            yield inspect.Parameter(name, parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 def _parameter(parameter: inspect.Parameter) -> Parameter:

@@ -2,20 +2,14 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from polygraph.commands.machine import (
-    Constants,
-    Contract,
-    InitialStates,
-    Invariants,
-    MaxDepth,
-    MaxStates,
-    Python,
-    StepTimeout,
-    Traces,
+    MachineTarget,
+    SandboxLevel,
     machine_named,
 )
+from polygraph.commands.options import CheckOptions
 from polygraph.commands.probe import AllowNetwork, AllowSubprocess, AllowWrite
 from polygraph.commands.registry import Help, command
 from polygraph.core.errors import Refusal
@@ -33,7 +27,7 @@ _LONGEST_CALL = 10**6
 @command(examines=True, writes=True, records=True)
 def reproduce(
     monitor: Monitor,
-    target: Annotated[str, Help("FILE, FILE::Class, or a reducer's module.")],
+    target: MachineTarget,
     *,
     driver: Annotated[
         str | None, Help("Required. Python, JavaScript or TypeScript that drives the system.", "FILE")
@@ -44,28 +38,16 @@ def reproduce(
     driver_timeout: Annotated[
         float | None, Help("How long one call of the driver may take.  [default: 10]", "SECONDS")
     ] = None,
-    contract: Contract = None,
-    invariants: Invariants = None,
-    traces: Traces = None,
-    initial_states: InitialStates = None,
-    constants: Constants = (),
-    max_states: MaxStates = None,
-    max_depth: MaxDepth = None,
-    timeout: Annotated[
-        float | None, Help("For the search, and again for the driver.  [default: 120]", "SECONDS")
-    ] = None,
-    step_timeout: StepTimeout = None,
-    sandbox: Annotated[
-        Literal["strongest", "bubblewrap", "landlock", "hook"] | None, Help("Confine the driver. By default it is not.")
-    ] = None,
+    sandbox: Annotated[SandboxLevel | None, Help("Confine the driver. By default it is not.")] = None,
     allow_network: AllowNetwork = False,
     allow_write: AllowWrite = (),
     allow_subprocess: AllowSubprocess = False,
-    python: Python = None,
+    **options: Unpack[CheckOptions],
 ) -> Report:
     """Play a machine's witnesses against the real system, and say whether the real code breaks the rule too.
 
-    The driver defines start(), apply(action, data) and observe(), and may define stop().
+    The driver defines start(), apply(action, data) and observe(), and may define stop(). --timeout is for the search,
+    and again for the driver.
     """
     from polygraph.machines.reproduce.driver import Driver
     from polygraph.machines.reproduce.run import Reproducer
@@ -78,20 +60,7 @@ def reproduce(
     if driver_timeout is not None and not 0 < driver_timeout <= _LONGEST_CALL:
         message = f"--driver-timeout {driver_timeout:g} is out of range."
         raise Refusal("bad-option", message, f"Give more than 0 seconds, and at most {_LONGEST_CALL:,}.")
-    machine, bounds = machine_named(
-        target,
-        constants=constants,
-        python=python,
-        contract=contract,
-        invariants=invariants,
-        traces=traces,
-        initial_states=initial_states,
-        max_states=max_states,
-        max_depth=max_depth,
-        timeout=timeout,
-        step_timeout=step_timeout,
-        widen=False,
-    )
+    machine, bounds = machine_named(target, widen=False, **options)
     saved = None
     if report:
         machine, saved = _saved(report, machine, finding)

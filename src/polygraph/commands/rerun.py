@@ -197,7 +197,7 @@ def _function(
     from polygraph.functions.targets import find_targets, split_target
 
     ((language, target), *_), _ = find_targets(*split_target(saved.name), [])
-    conditions = Conditions(tuple(saved.scope.get("pre", ())), tuple(saved.scope.get("post", ())))
+    conditions = Conditions(pre=tuple(saved.scope.get("pre", ())), post=tuple(saved.scope.get("post", ())))
     return rerun_function(Task(language, target, setup, bounds, conditions), findings, monitor)
 
 

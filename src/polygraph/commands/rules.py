@@ -1,19 +1,19 @@
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Unpack
 
 from polygraph.commands.machine import (
     Constants,
     Contract,
     InitialStates,
     Invariants,
+    MachineTarget,
     MaxStates,
-    Python,
-    Timeout,
     Traces,
     machine_named,
 )
+from polygraph.commands.options import MachineOptions
 from polygraph.commands.registry import Help, command
 from polygraph.commands.traces import GraphStates, machine_to_explore
 from polygraph.core.errors import Refusal
@@ -24,7 +24,6 @@ from polygraph.core.rules import Candidate, Role
 if TYPE_CHECKING:
     from polygraph.machines.rules.ledger_desk import Desk
 
-MachineTarget = Annotated[str, Help("FILE, FILE::Class, or a reducer's module.")]
 RuleId = Annotated[str, Help("The rule's id or name.")]
 Decider = Annotated[str | None, Help("The person who decides.  [default: git's user.name]", "NAME")]
 Remark = Annotated[str | None, Help("Why, for the log.", "TEXT")]
@@ -103,21 +102,16 @@ def add(
     note: Remark = None,
     cites: Cites = (),
     assignee: Assignee = None,
-    contract: Contract = None,
     traces: Traces = None,
-    initial_states: InitialStates = None,
-    constants: Constants = (),
     max_states: GraphStates = None,
-    timeout: Timeout = None,
-    python: Python = None,
+    **options: Unpack[MachineOptions],
 ) -> Report:
     """Propose a rule. It is tried on the machine, and waits in the ledger for a person to decide."""
     from polygraph.machines.rules.ledger_desk import short_text
     from polygraph.machines.rules.ledger_report import heading
     from polygraph.machines.rules.questions import described
 
-    files: dict[str, Any] = {"contract": contract, "traces": traces, "initial_states": initial_states, "python": python}
-    desk = _desk(monitor, target, by, max_states, decides=False, constants=constants, timeout=timeout, **files)
+    desk = _desk(monitor, target, by, max_states, decides=False, traces=traces, **options)
     candidate = Candidate(role or "invariant", name, expression, short_text(words, "--words"))
     candidate.forbids = short_text(forbids, "--forbids")
     entry, is_new = desk.propose(candidate, **annotations(desk.ledger.target.file, note, cites, assignee))
@@ -139,13 +133,9 @@ def record(
     expression: Annotated[str | None, Help("For modify: the new rule.", "PYTHON")] = None,
     words: Annotated[str | None, Help("For modify: the new rule in plain words.", "TEXT")] = None,
     role: Annotated[Role | None, Help("For modify: its kind, if that changes.")] = None,
-    contract: Contract = None,
     traces: Traces = None,
-    initial_states: InitialStates = None,
-    constants: Constants = (),
     max_states: GraphStates = None,
-    timeout: Timeout = None,
-    python: Python = None,
+    **options: Unpack[MachineOptions],
 ) -> Report:
     """Record a person's decision on a proposed rule. A confirmed rule is written beside the machine."""
     from polygraph.machines.rules.ledger import checked_of
@@ -158,8 +148,7 @@ def record(
         raise Refusal("bad-option", "`modify` needs the new rule.", "Give --expression, and --words.")
     if decision != "modify" and (expression or words or role):
         raise Refusal("bad-option", "--expression, --words and --role are for `modify`.", "Leave them out.")
-    files: dict[str, Any] = {"contract": contract, "traces": traces, "initial_states": initial_states, "python": python}
-    desk = _desk(monitor, target, by, max_states, constants=constants, timeout=timeout, **files)
+    desk = _desk(monitor, target, by, max_states, traces=traces, **options)
     entry, parts = desk.ledger.find(id), annotations(desk.ledger.target.file, note, cites, assignee)
     if expression:
         revision = Candidate(role or entry.rule.role, entry.rule.name, expression, short_text(words, "--words"))
@@ -181,13 +170,9 @@ def ask(
     by: Decider = None,
     assignee: Assigned = None,
     traces: Annotated[str | None, Help("First harvest, from these traces too.", "PATH")] = None,
-    contract: Contract = None,
     invariants: Invariants = None,
-    initial_states: InitialStates = None,
-    constants: Constants = (),
     max_states: GraphStates = None,
-    timeout: Timeout = None,
-    python: Python = None,
+    **options: Unpack[MachineOptions],
 ) -> Report:
     """Go through the proposed rules in a terminal, and say which are meant. If none is waiting, harvest first."""
     from polygraph.machines.rules.interview import Interview
@@ -195,8 +180,7 @@ def ask(
     if not monitor.can_ask:
         remedy = "Run it in a terminal, with no --json. A script can use `rules questions` and `rules record`."
         raise Refusal("no-terminal", "There is nobody to ask.", remedy)
-    files: dict[str, Any] = {"contract": contract, "invariants": invariants, "initial_states": initial_states}
-    desk = _desk(monitor, target, by, max_states, constants=constants, timeout=timeout, python=python, **files)
+    desk = _desk(monitor, target, by, max_states, invariants=invariants, **options)
     return Interview(desk, assignee).run(Path(traces) if traces else None)
 
 
@@ -208,23 +192,16 @@ def drift(
     *,
     apply: Annotated[bool, Help("Record the results, and bring the file of rules in step with the ledger.")] = False,
     reopen: Annotated[bool, Help("As --apply, and ask again about dismissed rules whose result changed.")] = False,
-    contract: Contract = None,
     invariants: Invariants = None,
     traces: Traces = None,
-    initial_states: InitialStates = None,
-    constants: Constants = (),
     max_states: MaxStates = None,
-    timeout: Timeout = None,
-    python: Python = None,
+    **options: Unpack[MachineOptions],
 ) -> Report:
     """After a change, recheck every rule in the ledger. A confirmed rule that is now broken is a finding."""
     from polygraph.machines.rules import drift
     from polygraph.machines.rules.ledger_desk import loaded_ledger
 
-    files: dict[str, Any] = {"contract": contract, "invariants": invariants, "initial_states": initial_states}
-    machine, bounds = machine_named(
-        target, constants=constants, python=python, traces=traces, max_states=max_states, timeout=timeout, **files
-    )
+    machine, bounds = machine_named(target, invariants=invariants, traces=traces, max_states=max_states, **options)
     return drift.drift(loaded_ledger(machine, bounds, monitor), bounds, monitor, write=apply, reopen=reopen)
 
 

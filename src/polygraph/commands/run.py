@@ -90,7 +90,7 @@ def list_instances(
     where: Annotated[
         tuple[str, ...], Help("Only those with this value, JSON or text. Repeatable.", "FIELD=VALUE")
     ] = (),
-    after: Annotated[str | None, Help("Begin after this id.", "ID")] = None,
+    after: Annotated[str | None, Help("Begin after this id, the last of the page before.", "LAST")] = None,
     limit: _Limit = None,
     database: DatabaseUrl = None,
 ) -> Report:
@@ -109,7 +109,7 @@ def journal(
     monitor: Monitor,
     id: _Id,
     *,
-    after: Annotated[int | None, Help("Begin after the entry with this number.", "N")] = None,
+    after: Annotated[int | None, Help("Begin after this entry's number, the last of the page before.", "LAST")] = None,
     limit: _Limit = None,
     database: DatabaseUrl = None,
 ) -> Report:
@@ -133,7 +133,7 @@ def tasks(
     """List dead letters, escalations, and the effects, timers and messages that wait; with ID, one instance's."""
     most = _PAGE if limit is None else limit
     with open_runtime(database) as runtime:
-        found = runtime.tasks(status, instance=id, limit=most)
+        found = runtime.tasks(status=status, instance=id, limit=most)
         if id is not None and not found:
             runtime.instance(id)  # which refuses one that is unknown
     return Report("run tasks", answer={"tasks": list(map(asdict, found)), "at_limit": len(found) == most})

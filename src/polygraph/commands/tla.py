@@ -1,7 +1,16 @@
 from pathlib import Path
 from typing import Annotated
 
-from polygraph.commands.machine import Constants, Contract, InitialStates, Invariants, Python, Traces, machine_named
+from polygraph.commands.machine import (
+    Constants,
+    Contract,
+    InitialStates,
+    Invariants,
+    MachineTarget,
+    Python,
+    Traces,
+    machine_named,
+)
 from polygraph.commands.registry import Help, command, note_interruption
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import Report
@@ -12,7 +21,7 @@ from polygraph.core.monitor import Monitor
 @command(writes=True, executes=True)
 def tla(
     monitor: Monitor,
-    target: Annotated[str, Help("FILE, FILE::Class, or a reducer's module.")],
+    target: MachineTarget,
     *,
     output: Annotated[str, Help("The folder for the .tla and .cfg files.", "DIR")],
     constants: Constants = (),

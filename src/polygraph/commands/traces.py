@@ -1,17 +1,15 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from polygraph.commands.machine import (
     Constants,
-    Contract,
-    InitialStates,
-    MaxDepth,
+    MachineTarget,
     Python,
-    StepTimeout,
     Timeout,
     Traces,
     machine_named,
 )
+from polygraph.commands.options import SearchOptions
 from polygraph.commands.registry import Help, command, note_interruption
 from polygraph.core.errors import Refusal
 from polygraph.core.evidence import Report
@@ -38,7 +36,7 @@ def validate(
     target: Annotated[str, Help("A trace file, or a folder of them.")],
     *,
     contract: Annotated[str | None, Help("The contract.json.  [default: the one beside the traces]", "FILE")] = None,
-    machine: Annotated[str | None, Help("List only the pairs that this machine can reach.", "FILE")] = None,
+    machine: Annotated[str | None, Help("List only the pairs that this machine can reach.", "FILE[::Name]")] = None,
     control: Control = None,
     allow_unfinished: Annotated[bool, Help("Let a scenario end in any state.")] = False,
     constants: Constants = (),
@@ -105,36 +103,19 @@ def _explore(
 @command("traces generate", writes=True, executes=True)
 def generate(
     monitor: Monitor,
-    target: Annotated[str, Help("FILE, FILE::Class, or a reducer's module.")],
+    target: MachineTarget,
     *,
     output: Annotated[str, Help("The folder for the traces.", "DIR")],
     overwrite: Annotated[bool, Help("Replace the generated-*.ndjson files that are there.")] = False,
     control: Control = None,
-    contract: Contract = None,
     traces: Traces = None,
-    initial_states: InitialStates = None,
-    constants: Constants = (),
     max_states: GraphStates = None,
-    max_depth: MaxDepth = None,
-    timeout: Timeout = None,
-    step_timeout: StepTimeout = None,
-    python: Python = None,
+    **options: Unpack[SearchOptions],
 ) -> Report:
     """Write a small corpus that has every reachable pair of control state and action."""
     from polygraph.machines.traces.generate import generate_corpus
 
-    machine, bounds = machine_to_explore(
-        target,
-        max_states,
-        constants=constants,
-        python=python,
-        contract=contract,
-        traces=traces,
-        initial_states=initial_states,
-        max_depth=max_depth,
-        timeout=timeout,
-        step_timeout=step_timeout,
-    )
+    machine, bounds = machine_to_explore(target, max_states, traces=traces, **options)
     try:
         corpus = generate_corpus(machine, bounds, monitor, control=control)
     except Refusal:

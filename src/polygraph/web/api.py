@@ -168,6 +168,7 @@ class Api:
 
     async def outcome(self, request: Request) -> Response:
         body = await object_in(request, ("number", "judgement", "note", "by"))
+        body["by"] = body.get("by") or "user"  # whoever sends it need not be the one that git knows here
         return as_json(await self._answer(request, "outcome", body | {"id": request.path_params["id"]}))
 
     def dashboard_data(self, request: Request) -> Response:

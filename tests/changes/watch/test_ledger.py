@@ -108,7 +108,7 @@ def test_a_review_whose_model_failed_is_incomplete_though_its_verdict_stands(kee
     assert report.verdict == "clean" and not any("Nothing found" in form(report) for form in FORMATS)
 
 
-def test_outcomes_move_their_own_kind_and_the_latest_counts(keep):
+def test_outcomes_move_their_own_kind_and_the_latest_counts(keep, monkeypatch):
     def fresh():
         return reviewed(crash(), crash("total changed", "undeclared-change"), opinion(), max_findings=3)
 
@@ -120,13 +120,14 @@ def test_outcomes_move_their_own_kind_and_the_latest_counts(keep):
         ("confirmed high worry", 0.6, True),
         ("total changed", 0.5143, True),
     ]
+    monkeypatch.setattr("polygraph.machines.rules.ledger_people._name_in_git", lambda file: "ops")
     said = in_process("outcome", "aa03", 2, "real", "--note", "Größe \x1b[2J").stdout
-    assert "Judged real by user: Größe \\x1b[2J" in said and "replaces `false`, by claude" in said
+    assert "Judged real by ops: Größe \\x1b[2J" in said and "replaces `false`, by claude" in said
     assert "scored 0.51, and now scores 0.66" in said
     assert "executed undeclared-change 0.90 1 2 0.66" in " ".join(in_process("calibration").stdout.split())
     totals = in_process_json("stats")["totals"]
     assert totals["findings"] == {"shown": 6, "held_back": 0, "real": 1, "false": 2}
-    assert totals["judges"] == {"claude": 2, "user": 1}
+    assert totals["judges"] == {"claude": 2, "ops": 1}
     assert "6 shown, 0 held back; 1 of 3 judged real (33%)" in in_process("stats").stdout
 
 

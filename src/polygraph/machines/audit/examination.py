@@ -140,5 +140,5 @@ def report_controls(bench: Bench, controls: Subject | Refusal) -> None:
         message = (
             f"The traces catch only {killed:,} of {plural(mutants, 'mutant')}, so a wrong specification could pass."
         )
-        remedy = "Raise --steps. `polygraph traces controls` lists the runs that are lacking."
+        remedy = "Raise --calls. `polygraph traces controls` lists the runs that are lacking."
         bench.note(Note("weak-traces", message, remedy=remedy, verdict=Verdict.UNDERPOWERED))

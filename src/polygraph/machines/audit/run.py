@@ -137,7 +137,7 @@ def _report_capture(bench: Bench, recording: Recording) -> None:
         bench.note(Note("never-ran", message, bench.source.at(min(public)), remedy, Verdict.UNDERPOWERED))
     if not recording.is_complete and not subject.findings:
         message = "The walk of the real code did not try every action in every state. The rest is a model's reading."
-        remedy = "Raise --steps and --timeout, or leave out of the contract what grows for ever."
+        remedy = "Raise --calls and --timeout, or leave out of the contract what grows for ever."
         bench.note(Note("partly-walked", message, remedy=remedy, verdict=Verdict.UNDERPOWERED))
 
 

@@ -17,7 +17,7 @@ from polygraph.machines.corpus.windows import TRACE_FORMAT, Window
 from polygraph.memory.folder import state_folder
 
 AUDIT_FORMAT = 1
-_ELSEWHERE = "Give --folder a new or empty folder."
+_ELSEWHERE = "Give --output a new or empty folder."
 
 
 class StandIn(msgspec.Struct):
