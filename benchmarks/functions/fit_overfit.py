@@ -80,7 +80,7 @@ def labelled_patches(case):
     bounds = ProbeSettings(calls=12_000, budget=20, call_timeout=0.5)
     setup = worker_setup(Settings(), bounds, None, None, False, (), False)
     ((language, target),), _ = find_targets(*split_target(case["target"]), [])
-    task = Task(language, target, setup, bounds, Conditions(tuple(case["pre"]), tuple(case["post"])))
+    task = Task(language, target, setup, bounds, Conditions(pre=tuple(case["pre"]), post=tuple(case["post"])))
     with begin(task, Monitor()) as examination:
         examination.load(task.conditions)
         if not (examination.find() and examination.proofs):

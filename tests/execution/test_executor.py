@@ -110,8 +110,8 @@ def test_tasks_and_results_keep_their_types_and_odd_values(chores):
     subject.notes.append(Note("code", "text", verdict=Verdict.UNDERPOWERED))
     subject.patches.append(Patch("diff", True, 0.25, ["why"], changed=[{"\udc80": "\udc80"}]))
     setup = Setup({"NAME\udc80": "\udcff"}, Sandbox("hook", writable=("/a",)), 2**31)
-    target = Target("f", Path("мой проект/\udc80.py"))
-    parcel = chores.Parcel(target, setup, Conditions(("x > 0",)), ProbeSettings(calls=5), subject)
+    target = Target("f", file=Path("мой проект/\udc80.py"))
+    parcel = chores.Parcel(target, setup, Conditions(pre=("x > 0",)), ProbeSettings(calls=5), subject)
     kept = []
     results = dict(LocalExecutor(2).map(chores.echo, [parcel] * 2, Monitor(keep=kept.append)))
     assert repr(results[0]) == repr(results[1]) == repr(parcel)

@@ -64,7 +64,7 @@ def git(*words):
 def task_for(name, **fields):
     settings = ProbeSettings(calls=300, repair_budget=0)
     setup = worker_setup(Settings(), settings, None, None, False, (), False)
-    return Task("python", Target("f", Path(name).absolute()), setup, settings, Conditions(), **fields)
+    return Task("python", Target("f", file=Path(name).absolute()), setup, settings, Conditions(), **fields)
 
 
 def test_a_suggested_input_is_shrunk_and_confirmed_and_an_ill_typed_one_is_no_finding(save):

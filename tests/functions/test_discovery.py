@@ -41,7 +41,7 @@ PLANTED = {
 def first_witnesses(file, language, pre, seeds):
     bounds = ProbeSettings()
     setup = worker_setup(Settings(), bounds, None, None, False, (), False)
-    task = Task(language, Target("f", Path(file).absolute()), setup, bounds, Conditions(pre))
+    task = Task(language, Target("f", file=Path(file).absolute()), setup, bounds, Conditions(pre=pre))
     with begin(task, Monitor()) as examination:
         examination.load(task.conditions)
         for seed in seeds:

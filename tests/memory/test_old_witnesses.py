@@ -114,7 +114,7 @@ def test_a_task_in_a_copy_of_the_project_gets_its_past(monkeypatch, tmp_path):
     (tree := tmp_path / "copy").mkdir()
     monkeypatch.chdir(tree)
     setup = worker_setup(load_settings(tree), ProbeSettings(), None, "hook", False, (), False)
-    tasks = [Task("python", Target(name, tree / "shop.py"), setup, ProbeSettings(), Conditions()) for name in "fg"]
+    tasks = [Task("python", Target(name, file=tree / "shop.py"), setup, ProbeSettings(), Conditions()) for name in "fg"]
     assert [len(task.past.lessons) for task in with_past(tasks, tmp_path, tree)] == [1, 0]
 
 

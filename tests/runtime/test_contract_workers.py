@@ -88,7 +88,7 @@ def test_failure_and_exhaustion_each_have_their_reaction(till):
         ask(till, "charge")
         work(till, charge=raising(error))
     assert heard(till) == ["declined expired", "unknown", "unknown", "unknown"]
-    task, *_ = till.tasks("dead")
+    task, *_ = till.tasks(status="dead")
     assert (task.attempts, task.can_retry) == (3, False)
     with pytest.raises(Conflict, match="moved on"):
         till.retry(task.id, by="ops")
@@ -97,7 +97,7 @@ def test_failure_and_exhaustion_each_have_their_reaction(till):
 def test_an_error_with_no_retries_is_not_taken_to_mean_that_nothing_was_done(till):
     ask(till, "once")
     work(till, once=raising(ConnectionResetError()))
-    (task,) = till.tasks("dead")
+    (task,) = till.tasks(status="dead")
     assert heard(till) == [] and "it may have been done" in task.error
     till.retry(task.id, by="ops")
     work(till, once=lambda job: None)
@@ -121,7 +121,7 @@ def test_a_dead_letter_runs_again_when_retried_and_can_be_discarded(till):
     ask(till, "mail")
     ask(till, "mail")
     work(till, mail=raising(Failed("no such address")))
-    (first, second), keys = till.tasks("dead"), []
+    (first, second), keys = till.tasks(status="dead"), []
     assert first.can_retry and "no such address" in first.error
     till.retry(first.id, by="ops")
     till.discard(second.id, by="ops")
@@ -139,7 +139,7 @@ def test_an_answer_that_does_not_fit_is_a_dead_letter(till):
     for kind, answer in answers:
         ask(till, kind)
         work(till, **{kind: lambda job, answer=answer: answer})
-    assert ["does not fit" in task.error for task in till.tasks("dead")] == [True] * 4
+    assert ["does not fit" in task.error for task in till.tasks(status="dead")] == [True] * 4
     ask(till, "judge")
     work(till, judge=lambda job: {"confidence": 0.5})
     assert heard(till) == ["judged 0.5"]
@@ -148,7 +148,7 @@ def test_an_answer_that_does_not_fit_is_a_dead_letter(till):
 def test_an_effect_with_no_handler_waits_and_spends_no_attempt(till):
     ask(till, "charge")
     work(till, mail=print)
-    (task,) = till.tasks("waiting")
+    (task,) = till.tasks(status="waiting")
     assert task.attempts == 0
     with pytest.raises(Conflict):
         till.discard(task.id, by="ops")
@@ -182,7 +182,7 @@ def test_a_late_answer_still_settles_an_effect_that_nobody_else_has_taken(till, 
     ask(till, "once")
     (task,) = claim(till, "once")
     later(61)
-    assert claim(till, "once") == [] and till.tasks("dead")
+    assert claim(till, "once") == [] and till.tasks(status="dead")
     assert settle(till, task) and heard(till) == ["charged 1"] and not till.tasks()
 
 
@@ -204,7 +204,7 @@ def test_what_a_finished_machine_would_drop_is_withdrawn_and_a_stranded_success_
     work(till, lookup=done.append, charge=done.append)
     assert [job.kind for job in done] == ["charge"]
     assert "withdraw" in [entry.action for entry in till.journal("t")]
-    (task,) = till.tasks("dead")
+    (task,) = till.tasks(status="dead")
     assert "it succeeded, and `charged` refused the result: closed" in task.error
 
 
@@ -214,7 +214,7 @@ def test_a_policy_stops_an_effect_or_holds_it_for_a_person(till):
         ask(till, "refund", cents)
     work(till, refund=lambda job: paid.append(job.data["cents"]))
     assert paid == [1] and sorted(heard(till)) == ["charged 1", "forbidden"]
-    first, second = till.tasks("escalated")
+    first, second = till.tasks(status="escalated")
     assert first.error == "escalate: small"
     with pytest.raises(UnknownTask):
         till.retry(first.id, by="ops")
@@ -312,7 +312,7 @@ def test_a_message_that_cannot_be_delivered_is_a_dead_letter(till, later):
     for _ in range(13):
         work(till)
         later(400)
-    mistyped, unwired, lost = till.tasks("dead")
+    mistyped, unwired, lost = till.tasks(status="dead")
     assert "outside str" in mistyped.error and "no reaction" in unwired.error and "no instance" in lost.error
     till.create("Till", "nobody")
     till.retry(lost.id, by="ops")

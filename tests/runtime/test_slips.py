@@ -41,7 +41,7 @@ def test_a_listed_task_serves_in_place_of_its_id(runtime):
         raise Failed("cracked")
 
     Worker(runtime, {"chime": fail}).run(until_idle=True)
-    runtime.discard(*runtime.tasks("dead"), by="ops")
+    runtime.discard(*runtime.tasks(status="dead"), by="ops")
     assert runtime.tasks() == []
 
 

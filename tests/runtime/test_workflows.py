@@ -129,7 +129,7 @@ def test_a_denied_or_rejected_effect_is_never_handed_out(runtime):
     for asked in (complaint(2_000, flagged=True), complaint(50_000)):
         run = desk.start(**asked)["run"]
         desk.report(**claimed(desk, run), outcome="done", answer=SURE)
-        for task in runtime.tasks("escalated"):
+        for task in runtime.tasks(status="escalated"):
             runtime.reject(task.id, by="the owner")
         found = desk.claim(run)
         assert (found["claimed"], found["orders"], found["state"]["status"]) == (None, [], "with_a_person")

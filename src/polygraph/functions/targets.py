@@ -103,7 +103,7 @@ def find_targets(
                 raise
             notes.append(Note.of(refusal))
         else:
-            found += [(language, Target(each or "", file, module)) for each in names]
+            found += [(language, Target(each or "", file=file, module=module)) for each in names]
     if not (found or notes):
         remedy = "Name a private function as FILE::function. In a folder, tests and excluded files are left out."
         raise Refusal("unknown-function", "There is no public function here.", remedy, shown(path or ""))

@@ -23,11 +23,11 @@ class Driver:
         self.file = Path(file)
         sandbox = replace(Sandbox(strongest_level()), **allowed)
         self.setup = Setup(dict(os.environ), sandbox, 2**30)
-        self.worker = stack.enter_context(LANGUAGE.start(Target("", self.file), self.setup, 0, lambda: None))
+        self.worker = stack.enter_context(LANGUAGE.start(Target("", file=self.file), self.setup, 0, lambda: None))
 
     def load(self, name, pre=(), post=(), traced=True, sources=None):
-        self.function = LANGUAGE.describe(Target(name, self.file), self.worker)
-        self.conditions = Conditions(tuple(pre), tuple(post))
+        self.function = LANGUAGE.describe(Target(name, file=self.file), self.worker)
+        self.conditions = Conditions(pre=tuple(pre), post=tuple(post))
         request = LANGUAGE.load_request(self.function, self.conditions, sources or {}, traced=traced)
         self.worker.call("load", Limits(20), **request)
         return self

@@ -24,7 +24,7 @@ def fixed(*items):
 
 @pytest.fixture
 def describe(files):
-    return lambda sources, name="f": JavaScript().describe(Target(name, files(sources)), None)
+    return lambda sources, name="f": JavaScript().describe(Target(name, file=files(sources)), None)
 
 
 DECLARATIONS = """

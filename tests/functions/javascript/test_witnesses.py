@@ -17,7 +17,7 @@ def stands(files, node):
     """Asserts that a witness fails while `BUG` is true, and passes once it is false. Gives its code."""
 
     def stands(sources, name, kind, arguments, post=(), **more):
-        function = LANGUAGE.describe(Target(name, files(sources)), None)
+        function = LANGUAGE.describe(Target(name, file=files(sources)), None)
         code = LANGUAGE.witness_code(function, Conditions(post=post), kind, CallWitness(arguments=arguments, **more))
         for bug in ("true", "false"):
             files({file: source.replace("BUG", bug) for file, source in sources.items()})
@@ -94,7 +94,7 @@ def test_the_projects_tests_see_the_given_sources(files, tmp_path, suffix):
     """
     test = f"test/double.test.{suffix}"
     file = files({f"src/double.{suffix}": source, test: tests, "test/broken.mjs": "import 'absent';"})
-    function = LANGUAGE.describe(Target("double", file), None)
+    function = LANGUAGE.describe(Target("double", file=file), None)
     setup = Setup(dict(os.environ), Sandbox(strongest_level()), 2**30)
     run = LANGUAGE.run_tests(function, [tmp_path / test], {str(file): source.replace("2", "3")}, setup, 60)
     assert run.outcomes == {f"{test}::double keeps zero": True, f"{test}::double doubles": False, test: True}

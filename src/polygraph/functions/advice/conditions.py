@@ -63,7 +63,7 @@ class Hearing:
 
     def _load(self, runner: Runner, pre: list[str], post: list[str]) -> Specification:
         spec = copy(self._spec)
-        spec.conditions = Conditions((*spec.conditions.pre, *pre), tuple(post))
+        spec.conditions = Conditions(pre=(*spec.conditions.pre, *pre), post=tuple(post))
         runner.load(spec.function, spec.conditions, {}, traced=True).ready()
         runner.deadline = monotonic() + _MOST_SECONDS
         return spec

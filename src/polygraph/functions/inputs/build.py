@@ -108,7 +108,10 @@ class Builder:
             return Fixed(described.get("as", "tuple"), list(map(self.shape, described["items"])))
         if kind == "record":
             optional = described.get("optional", ())
-            listed = [Parameter(name, each, "keyword", name in optional) for name, each in described["fields"].items()]
+            listed = [
+                Parameter(name, each, kind="keyword", optional=name in optional)
+                for name, each in described["fields"].items()
+            ]
             omitted = dict(self.omitted)
             record, self.omitted = self.arguments(listed), omitted
             return record

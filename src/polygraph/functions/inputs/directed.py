@@ -170,4 +170,4 @@ def _placed(start: Arguments, part: Part, values: list[Any]) -> list[Arguments]:
     return [replaced(start, part.path, value) for value in values if value is not MISFIT and value != part.value]
 
 
-comparisons = InputSource(lambda ground: _Director(ground).proposals(), 30)
+comparisons = InputSource(lambda ground: _Director(ground).proposals(), order=30)

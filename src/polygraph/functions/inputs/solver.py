@@ -216,4 +216,4 @@ def _solved(ground: Ground) -> Proposals:
             yield from _solutions(ground, ground.node, start)
 
 
-solved = InputSource(_solved, 40)
+solved = InputSource(_solved, order=40)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from itertools import islice
 from typing import Any
 
@@ -22,6 +22,7 @@ class InputSource:
     """Sources are asked in rising `order`."""
 
     propose: Callable[[Ground], Proposals]
+    _: KW_ONLY
     order: int = 50
 
 
@@ -137,6 +138,6 @@ def _mutations(ground: Ground) -> Proposals:
             yield _collide(ground, value) if "self" in value and roll() < 0.3 else value
 
 
-edges = InputSource(_edges, 10)
-constants = InputSource(_constants, 20)
-mutations = InputSource(_mutations, 100)
+edges = InputSource(_edges, order=10)
+constants = InputSource(_constants, order=20)
+mutations = InputSource(_mutations, order=100)

@@ -1,7 +1,7 @@
 """What a probe needs from a language. docs/extending.md gives the type descriptions and the worker's requests."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -21,6 +21,7 @@ class Target:
     """A function by its dotted name, in a file or else in an importable module."""
 
     name: str
+    _: KW_ONLY
     file: Path | None = None
     module: str | None = None
 
@@ -49,6 +50,7 @@ class Parameter:
     name: str
     #: For `rest` and `keywords`, that of one item.
     type: Type
+    _: KW_ONLY
     kind: Literal["either", "positional", "keyword", "rest", "keywords"] = "either"
     optional: bool = False
     #: The default, as the only item, if it is plain data.
@@ -58,6 +60,7 @@ class Parameter:
 @dataclass
 class Signature:
     parameters: list[Parameter] = field(default_factory=list)
+    _: KW_ONLY
     #: Where it is written, if that is known. The path is absolute.
     file: str = ""
     line: int = 0
@@ -69,6 +72,7 @@ class Maker:
     """How to build a class's instances: its constructor, and the public methods that may be called first."""
 
     constructor: Signature
+    _: KW_ONLY
     methods: dict[str, Signature] = field(default_factory=dict)
     #: The module that it is imported from; empty for the target's own.
     module: str = ""
@@ -79,6 +83,7 @@ class Function:
     target: Target
     #: Without `self`.
     signature: Signature
+    _: KW_ONLY
     returns: Type = field(default_factory=lambda: {"type": "unknown"})
     #: The key in `makers` of the class whose instance it needs.
     owner: str | None = None
@@ -94,6 +99,7 @@ class Function:
 class Conditions:
     """Expressions in the function's language."""
 
+    _: KW_ONLY
     pre: tuple[str, ...] = ()
     post: tuple[str, ...] = ()
 
@@ -103,6 +109,7 @@ class TestRun:
     """`outcomes` says for each test whether it passed. With none, `problem` says why nothing ran."""
 
     outcomes: dict[str, bool]
+    _: KW_ONLY
     problem: str = ""
     #: Calls that the tests made, if they were recorded: the file, the function's name, and each argument's `repr`.
     calls: list[tuple[str, str, dict[str, str]]] = field(default_factory=list)

@@ -37,4 +37,4 @@ def run_files(python: str, root: Path, files: list[Path], setup: Setup, seconds:
     if run.outcomes:
         return run
     last_words = done.stdout.strip().rpartition("\n")[2]
-    return TestRun({}, "they did not finish in time" if done.timed_out else last_words or "none was collected")
+    return TestRun({}, problem="they did not finish in time" if done.timed_out else last_words or "none was collected")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -38,6 +38,7 @@ class Oracle:
     """`judge` is given each call that failed; with `needs_results`, also each that returned, which is slower."""
 
     judge: Callable[[Specification, Call], Ruling]
+    _: KW_ONLY
     needs_results: bool = False
 
 

@@ -1,6 +1,6 @@
 """How one call ended."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from polygraph.functions.languages.contract import Arguments
@@ -12,6 +12,7 @@ class Failure:
 
     kind: str
     message: str
+    _: KW_ONLY
     #: The project's files and lines on the way to the fault, from the outermost.
     frames: list[tuple[str, int]] = field(default_factory=list)
     exception: str | None = None
@@ -64,9 +65,9 @@ class Call:
     hits: list[int] | None = None
     comparisons: list[Any] = field(default_factory=list)
 
-    @classmethod
-    def of(cls, arguments: Arguments, status: str, event: dict[str, Any]) -> "Call":
-        fields = {key: value for key, value in event.items() if key in cls.__dataclass_fields__}
-        if failure := event.get("failure"):
-            fields["failure"] = Failure(**{k: v for k, v in failure.items() if k in Failure.__dataclass_fields__})
-        return cls(arguments, status, **fields)
+
+def call_of(arguments: Arguments, status: str, event: dict[str, Any]) -> Call:
+    fields = {key: value for key, value in event.items() if key in Call.__dataclass_fields__}
+    if failure := event.get("failure"):
+        fields["failure"] = Failure(**{k: v for k, v in failure.items() if k in Failure.__dataclass_fields__})
+    return Call(arguments, status, **fields)

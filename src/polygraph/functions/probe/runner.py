@@ -16,7 +16,7 @@ from polygraph.execution.watchdog import Halt
 from polygraph.execution.worker import Limits, Worker, WorkerDied
 from polygraph.functions.inputs.ground import Site
 from polygraph.functions.languages.contract import Arguments, Conditions, Function, Language, Setup, Target
-from polygraph.functions.probe.outcome import Call
+from polygraph.functions.probe.outcome import Call, call_of
 
 #: That of the search, and of the runs that confirm what it finds.
 HASH_SEED = 1
@@ -194,7 +194,7 @@ class Runner:
         self.sites |= {number: Site(*place) for number, *place in reply["sites"]}
         self.constants += reply["constants"]
         statuses = reply["statuses"]
-        return Batch(inputs, statuses, {at: Call.of(inputs[at], statuses[at], event) for at, event in reply["events"]})
+        return Batch(inputs, statuses, {at: call_of(inputs[at], statuses[at], event) for at, event in reply["events"]})
 
     def _after_death(self, inputs: list[Arguments], manner: Manner, death: WorkerDied, deaths: int) -> Batch:
         self._restart()
@@ -222,4 +222,4 @@ def _fatal_call(arguments: Arguments, death: WorkerDied) -> Call:
         }
     else:
         return Call(arguments, "x", why=death.cause, hits=[])
-    return Call.of(arguments, "f", {"failure": failure, "hits": []})
+    return call_of(arguments, "f", {"failure": failure, "hits": []})

@@ -177,7 +177,7 @@ def _causes(situation: Situation) -> Iterator[Candidate]:
                     1.5,
                 )
             )
-        yield from (Candidate(piece.document, edits, description, cost) for edits, description, cost in changes)
+        yield from (Candidate(piece.document, edits, description, cost=cost) for edits, description, cost in changes)
 
 
 causes = RepairStrategy(_causes)

@@ -86,18 +86,19 @@ def _fallbacks(situation: Situation) -> Iterator[Candidate]:
         style = situation.style(piece.document)
         is_near = piece.is_fault or kind == "nan"
         yield from (
-            Candidate(piece.document, swap(n, new), "a clamp", 2.9 if is_near else 4) for n, new in _clamps(node, style)
+            Candidate(piece.document, swap(n, new), "a clamp", cost=2.9 if is_near else 4)
+            for n, new in _clamps(node, style)
         )
         if is_near or not style.is_python or syntax.call(node):
             yield from (
-                Candidate(piece.document, swap(n, new), "a default", 3.4 + len(new) / 1000)
+                Candidate(piece.document, swap(n, new), "a default", cost=3.4 + len(new) / 1000)
                 for n, new in _defaults(node, style)
             )
-        yield from (Candidate(piece.document, edits, "a clamp", 2.9) for edits in _day_clamps(node, style))
+        yield from (Candidate(piece.document, edits, "a clamp", cost=2.9) for edits in _day_clamps(node, style))
     for piece, node in situation.nodes() if kind == "timeout" else ():
         if (given := syntax.assignment(node)) and given[1] in ("+=", "-=") and syntax.links(given[2]):
             step = f"{situation.style(piece.document).math}max(1, {syntax.text(given[2])})"
-            yield Candidate(piece.document, swap(given[2], step), "a clamp", 3.7)
+            yield Candidate(piece.document, swap(given[2], step), "a clamp", cost=3.7)
     if kind == "postcondition":
         yield from _result_clamps(situation)
 
@@ -127,10 +128,10 @@ def _result_clamps(situation: Situation) -> Iterator[Candidate]:
                     piece.document,
                     swap(result, f"{style.math}{function}({limit}, {syntax.text(result)})"),
                     "a clamp",
-                    6,
+                    cost=6,
                 )
                 whole = f"{style.math}{function}({limit}, {whole})"
-            yield from [Candidate(piece.document, swap(result, whole), "a clamp", 6.1)] * (len(bounds) > 1)
+            yield from [Candidate(piece.document, swap(result, whole), "a clamp", cost=6.1)] * (len(bounds) > 1)
 
 
 fallbacks = RepairStrategy(_fallbacks)

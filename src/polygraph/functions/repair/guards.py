@@ -204,8 +204,8 @@ def _guarded(situation: Situation, piece: Piece, hazard: Hazard, cost: float) ->
                 document,
                 (edit,),
                 description,
-                price,
-                family * (description == "a refusal" or situation.failure.kind != "postcondition"),
+                cost=price,
+                family=family * (description == "a refusal" or situation.failure.kind != "postcondition"),
             )
     is_result = statement.type == "return_statement" or (function and function.child_by_field_name("body") == statement)
     result = next(iter(syntax.parts(statement)), None) if statement.type == "return_statement" else statement
@@ -215,7 +215,7 @@ def _guarded(situation: Situation, piece: Piece, hazard: Hazard, cost: float) ->
         new = (
             f"{value} if {hazard.condition} else {old}" if style.is_python else f"{hazard.condition} ? {value} : {old}"
         )
-        yield Candidate(document, swap(result, new), "a conditional result", cost + 1.5, family)
+        yield Candidate(document, swap(result, new), "a conditional result", cost=cost + 1.5, family=family)
 
 
 def _guards(situation: Situation) -> Iterator[Candidate]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,7 @@ class Candidate:
     edits: tuple[Edit, ...]
     #: What kind of edit it is, in a few words.
     description: str
+    _: KW_ONLY
     #: Lower is tried, and offered, first.
     cost: float = 5
     #: Once one of a family leaves an input failing or changes one that passed, its other members are skipped.

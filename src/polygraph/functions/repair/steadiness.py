@@ -93,7 +93,8 @@ def _steady(situation: Situation) -> Iterator[Candidate]:
         elif node.type == "regex_flags":
             found.append(swap(node, syntax.text(node).replace("g", "").replace("y", "")))
         yield from (
-            Candidate(piece.document, edits, "shared state or order", 1 + at / 100) for at, edits in enumerate(found)
+            Candidate(piece.document, edits, "shared state or order", cost=1 + at / 100)
+            for at, edits in enumerate(found)
         )
 
 

@@ -28,7 +28,9 @@ Scope = dict[str, list[Type]]
 def narrowed(
     function: Function, parameters: list[Parameter], pre: list[Node], constants: dict[str, Any]
 ) -> list[Parameter]:
-    parameters = [Parameter(p.name, _unshared(p.type), p.kind, p.optional, p.default) for p in parameters]
+    parameters = [
+        Parameter(p.name, _unshared(p.type), kind=p.kind, optional=p.optional, default=p.default) for p in parameters
+    ]
     scope = {p.name: [p.type] for p in parameters if p.kind not in ("rest", "keywords")}
     narrower = _Narrower(function, constants)
     for node in pre:
@@ -69,7 +71,8 @@ class _Narrower:
             if each["type"] == "made":
                 listed = self._function.makers[each["class"]].constructor.parameters
                 own = each.setdefault(
-                    "parameters", [Parameter(p.name, _unshared(p.type), p.kind, p.optional) for p in listed]
+                    "parameters",
+                    [Parameter(p.name, _unshared(p.type), kind=p.kind, optional=p.optional) for p in listed],
                 )
                 found += [parameter.type for parameter in own if parameter.name == name.lstrip("_")]
             elif each["type"] == "record" and name in each["fields"]:

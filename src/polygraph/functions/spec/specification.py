@@ -41,7 +41,7 @@ class Specification:
         self.grammar = self.document.grammar or "python"
         stated = stated_conditions(signature, self.node)
         pre, post = dict.fromkeys((*stated.pre, *self.asked.pre)), dict.fromkeys((*stated.post, *self.asked.post))
-        self.conditions = Conditions(tuple(pre), tuple(post))
+        self.conditions = Conditions(pre=tuple(pre), post=tuple(post))
         self.is_stated = bool(self.asked.pre or post)
         #: For each parameter with no declared type: the guess, and what it rests on.
         self.inferred: dict[str, str] = {}

@@ -28,7 +28,7 @@ def stated_conditions(signature: Signature, node: Node | None) -> Conditions:
         else:
             side = ""
     post = [re.sub(r"\b__return__\b", "result", text) for text in found["post"]]
-    return Conditions((*found["pre"], *_leading_assertions(node)), tuple(post))
+    return Conditions(pre=(*found["pre"], *_leading_assertions(node)), post=tuple(post))
 
 
 def _is_unfinished(text: str, following: str) -> bool:

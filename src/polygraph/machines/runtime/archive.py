@@ -22,7 +22,7 @@ _LONGEST_HEADER, _LONGEST_LINE = 1000, 2**30
 
 @dataclass
 class Archived:
-    """`views.Instance.of` and `views.Entry.of` parse its texts."""
+    """`views.instance_of` and `views.entry_of` parse its texts."""
 
     instance: InstanceRow
     journal: list[EntryRow]

@@ -11,7 +11,7 @@ from polygraph.machines.runtime.cells import Cell, Poison
 from polygraph.machines.runtime.errors import BadPayload, Conflict, UnknownTask
 from polygraph.machines.runtime.move import Move
 from polygraph.machines.runtime.rows import TaskRow
-from polygraph.machines.runtime.steps import Result, payload_text
+from polygraph.machines.runtime.steps import Result, payload_text, result_of
 
 
 def repair(catalog: Catalog, batch: Batch, id: str, given: object, by: str) -> Result:
@@ -37,7 +37,7 @@ def repair(catalog: Catalog, batch: Batch, id: str, given: object, by: str) -> R
     _require_sound(move, cell, "The repair")
     cell.row.status = "quarantined"
     batch.take(move.changes)
-    return Result.of(entry)
+    return result_of(entry)
 
 
 def resume(catalog: Catalog, batch: Batch, id: str, by: str) -> Result:
@@ -55,7 +55,7 @@ def resume(catalog: Catalog, batch: Batch, id: str, by: str) -> Result:
         if task := batch.changes.tasks.get(row.id, row):
             move.changes.tasks[task.id] = replace(task, due=min(task.due, batch.now))
     batch.take(move.changes)
-    return Result.of(entry)
+    return result_of(entry)
 
 
 def rule(catalog: Catalog, batch: Batch, task_id: str, by: str, *, approved: bool) -> None:

@@ -16,7 +16,7 @@ from polygraph.machines.runtime.errors import BadPayload, NotAdmitted, UnknownMa
 from polygraph.machines.runtime.migration_rules import current_state
 from polygraph.machines.runtime.rows import EntryRow, InstanceRow
 from polygraph.machines.runtime.steps import Result
-from polygraph.machines.runtime.views import Entry, Instance, Task
+from polygraph.machines.runtime.views import Entry, Instance, Task, entry_of, instance_of
 
 #: The ids of children are made of their parents' and their keys, so one that is looked up may be longer.
 _LONGEST_LOOKUP = 1500
@@ -96,7 +96,7 @@ class Runtime:
 
     def instance(self, id: str) -> Instance:
         _require_ids(id)
-        return Instance.of(self._core.read(lambda database: views.instance_row(database, id)))
+        return instance_of(self._core.read(lambda database: views.instance_row(database, id)))
 
     def instances(
         self,
@@ -134,13 +134,13 @@ class Runtime:
         def tell(changes: Changes) -> None:
             for row in changes.entries:
                 try:
-                    listener(Entry.of(row))
+                    listener(entry_of(row))
                 except Exception:
                     logging.getLogger("polygraph.runtime").exception("A listener raised.")
 
         return self._core.committer.listen(tell)
 
-    def tasks(self, status: str | None = None, *, instance: str | None = None, limit: int = 1000) -> list[Task]:
+    def tasks(self, *, status: str | None = None, instance: str | None = None, limit: int = 1000) -> list[Task]:
         """Effects, timers and messages that are "waiting", "escalated" to a person, or "dead"."""
         _require_ids(*filter(None, [instance]))
         return self._core.read(lambda database: views.tasks(database, status, instance, limit))

@@ -35,10 +35,10 @@ class Result:
     def accepted(self) -> bool:
         return self.outcome == "accepted"
 
-    @classmethod
-    def of(cls, entry: EntryRow | TombstoneRow, *, duplicate: bool = False) -> "Result":
-        reason = None if entry.outcome == "accepted" else entry.reason
-        return cls(entry.instance, entry.seq, entry.outcome, reason, duplicate)
+
+def result_of(entry: EntryRow | TombstoneRow, *, duplicate: bool = False) -> Result:
+    reason = None if entry.outcome == "accepted" else entry.reason
+    return Result(entry.instance, entry.seq, entry.outcome, reason, duplicate)
 
 
 def create(
@@ -51,7 +51,7 @@ def create(
     digest = digest_of(served.name, _content(served, fields), action or "", _content(served, args))
     if batch.instance(id) or tombstone(batch.database, id):
         if (earlier := _earlier(batch, id, _CREATION)) and earlier.digest == digest:
-            return Result.of(earlier, duplicate=True)
+            return result_of(earlier, duplicate=True)
         standing = "exists" if batch.instance(id) else "is archived"
         raise Conflict(f"The instance {id!r} {standing}, and was created otherwise.", "Choose another id.")
     move = Move(catalog, batch)
@@ -66,7 +66,7 @@ def create(
         batch.take(move.conclude())
     except (Poison, Blocked) as problem:
         raise BadPayload(f"The instance would be faulty from the start: {problem}.", "Nothing was created.") from None
-    return Result.of(entry)
+    return result_of(entry)
 
 
 def dispatch(catalog: Catalog, batch: Batch, id: str, action: str, payload: object, request_id: str | None) -> Result:
@@ -80,13 +80,13 @@ def dispatch(catalog: Catalog, batch: Batch, id: str, action: str, payload: obje
         if earlier.digest != digest:
             message = f"The request id {request_id!r} was used on {id!r} with another action or payload."
             raise Conflict(message, "Give each request an id of its own.")
-        return Result.of(earlier, duplicate=True)
+        return result_of(earlier, duplicate=True)
     if isinstance(row, TombstoneRow):
         raise UnknownInstance(id, is_archived=True)
     move, entry, _ = attempt(catalog, batch, id, "input", action, args)
     entry.request_id, entry.digest = request_id, digest
     batch.take(move.changes)
-    return Result.of(entry)
+    return result_of(entry)
 
 
 def _earlier(batch: Batch, id: str, request_id: str) -> EntryRow | TombstoneRow | None:

@@ -41,13 +41,13 @@ class Instance:
     #: 1, and one more for each migration that it has taken.
     state_version: int = 1
 
-    @classmethod
-    def of(cls, r: InstanceRow) -> "Instance":
-        state = _parsed(r.state)
-        return cls(
-            r.id, r.machine, r.status, state, r.seq, r.parent, r.cause, r.version, r.created, r.updated,
-            r.state_version,
-        )  # fmt: skip
+
+def instance_of(r: InstanceRow) -> Instance:
+    state = _parsed(r.state)
+    return Instance(
+        r.id, r.machine, r.status, state, r.seq, r.parent, r.cause, r.version, r.created, r.updated,
+        r.state_version,
+    )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -67,14 +67,14 @@ class Entry:
     at: float
     state_version: int = 1
 
-    @classmethod
-    def of(cls, r: EntryRow) -> "Entry":
-        args, state, effects = _parsed(r.args), None if r.state is None else _parsed(r.state), json.loads(r.effects)
-        request_id = r.request_id if r.request_id and r.request_id.isprintable() else None
-        return cls(
-            r.instance, r.seq, r.origin, r.action, args, r.outcome, r.reason, state, effects, request_id,
-            r.version, r.at, r.state_version,
-        )  # fmt: skip
+
+def entry_of(r: EntryRow) -> Entry:
+    args, state, effects = _parsed(r.args), None if r.state is None else _parsed(r.state), json.loads(r.effects)
+    request_id = r.request_id if r.request_id and r.request_id.isprintable() else None
+    return Entry(
+        r.instance, r.seq, r.origin, r.action, args, r.outcome, r.reason, state, effects, request_id,
+        r.version, r.at, r.state_version,
+    )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -94,10 +94,10 @@ class Task:
     error: str
     can_retry: bool
 
-    @classmethod
-    def of(cls, r: TaskRow) -> "Task":
-        status, data = "dead" if r.status == "told" else r.status, _parsed(r.data)
-        return cls(r.id, r.instance, r.type, r.name, data, status, r.due, r.attempts, r.error, r.status == "dead")
+
+def task_of(r: TaskRow) -> Task:
+    status, data = "dead" if r.status == "told" else r.status, _parsed(r.data)
+    return Task(r.id, r.instance, r.type, r.name, data, status, r.due, r.attempts, r.error, r.status == "dead")
 
 
 def instance_row(database: Database, id: str) -> InstanceRow:
@@ -126,7 +126,7 @@ def instances(
     rest, found = f"WHERE {' AND '.join(tests)} ORDER BY id LIMIT {_page(limit)}", []
     while True:
         rows = database.select(InstanceRow, "instances", rest, [after, *filter(None, given.values()), *texts])
-        for each in map(Instance.of, rows):
+        for each in map(instance_of, rows):
             if all(name in each.state and agrees(each.state[name], v) for name, v in wanted.items()):
                 found.append(each)
         if len(found) >= limit or len(rows) < limit:
@@ -158,13 +158,13 @@ def require_names(database: Database, machine: str | None, fields: Iterable[str]
 def journal(database: Database, id: str, after: int, limit: int) -> list[Entry]:
     instance_row(database, id)
     rest = f"WHERE instance = ? AND seq > ? ORDER BY seq LIMIT {_page(limit)}"
-    return list(map(Entry.of, database.select(EntryRow, "journal", rest, [id, _number(after)])))
+    return list(map(entry_of, database.select(EntryRow, "journal", rest, [id, _number(after)])))
 
 
 def feed(database: Database, cursor: int, end: int, limit: int) -> tuple[list[Entry], int]:
     sql = f"SELECT position, {', '.join(columns(EntryRow))} FROM polygraph_journal WHERE position > ? AND position <= ?"
     rows = database.run(f"{sql} ORDER BY position LIMIT {_page(limit)}", [_number(cursor), end])
-    return [Entry.of(EntryRow(*row[1:])) for row in rows], rows[-1][0] if rows else cursor
+    return [entry_of(EntryRow(*row[1:])) for row in rows], rows[-1][0] if rows else cursor
 
 
 def tasks(database: Database, status: str | None, instance: str | None, limit: int) -> list[Task]:
@@ -175,7 +175,7 @@ def tasks(database: Database, status: str | None, instance: str | None, limit: i
     held = " AND status <> 'waiting'" * ("waiting" not in chosen)  # in the words of an index
     rest = f"WHERE status IN ({marks(chosen)}){held}{' AND instance = ?' * bool(instance)} ORDER BY position"
     rows = database.select(TaskRow, "tasks", f"{rest} LIMIT {_page(limit)}", [*chosen, *[instance] * bool(instance)])
-    return list(map(Task.of, rows))
+    return list(map(task_of, rows))
 
 
 def _parsed(text: str) -> dict[str, Any]:

@@ -113,7 +113,9 @@ class InstanceApi:
         return as_json({"entries": list(map(vars, found)), "cursor": following})
 
     def tasks(self, status: str | None = None, instance: str | None = None, limit: str = "") -> Response:
-        return as_json({"tasks": list(map(vars, self._runtime.tasks(status, instance=instance, limit=_limit(limit))))})
+        return as_json(
+            {"tasks": list(map(vars, self._runtime.tasks(status=status, instance=instance, limit=_limit(limit))))}
+        )
 
 
 async def _given(request: Request, name: str) -> dict[str, Any]:

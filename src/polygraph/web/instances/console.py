@@ -60,7 +60,10 @@ class Console:
 
     def attention(self) -> dict[str, Any]:
         quarantined = self._runtime.instances(status="quarantined", limit=_MOST_LISTED)
-        held = {each: list(map(_task, self._runtime.tasks(each, limit=_MOST_LISTED))) for each in ("dead", "escalated")}
+        held = {
+            each: list(map(_task, self._runtime.tasks(status=each, limit=_MOST_LISTED)))
+            for each in ("dead", "escalated")
+        }
         return {"quarantined": [vars(each) | {"state": None} for each in quarantined], **held}
 
     def graph(self, machine: str) -> dict[str, Any]:

@@ -93,7 +93,7 @@ class Campaign:
         for role, surface in zip((OLD, NEW), self.surfaces, strict=True):
             first = next(iter(surface.modules), None)
             path = bench.dialects[role].tree / first if first and family_of(first) != "python" else None
-            runners.append(bench.runner(role, Target("", path)) if first else None)
+            runners.append(bench.runner(role, Target("", file=path)) if first else None)
         for file in dict.fromkeys([*self.surfaces[0].modules, *self.surfaces[1].modules]):
             for runner, dialect, surface in zip(runners, bench.dialects, self.surfaces, strict=True):
                 if runner and file in surface.modules and monotonic() > until:

@@ -42,7 +42,7 @@ class Experiment:
         self.spec = spec = Specification(old, Conditions(), bench.edits.documents)
         spec.index, spec.is_stated = bench.indexes[0], True
         # A leading assertion is behaviour like any other, and must not hide its own change.
-        spec.conditions = Conditions(tuple(text for text in spec.conditions.pre if text in old.signature.doc))
+        spec.conditions = Conditions(pre=tuple(text for text in spec.conditions.pre if text in old.signature.doc))
         new = bench.dialects[1].counterpart(old, public[1].target)
         self.pairing = Pairing(public, (old, new), spec.conditions)
         self._new_source = self._text_of(public[1])

@@ -83,7 +83,7 @@ class JavaScriptDialect(JavaScript):
             is_type = all(node.type in TYPES for node in home.declared.get(local, []))
             if not is_type and not any(len(each.path) == 1 for each in within) and name != DEFAULT:
                 place = (home.path.relative_to(self.tree).as_posix(), local)
-                known = Public(f"{module}.{name}", "constant", Target(local, home.path), place, can_run=False)
+                known = Public(f"{module}.{name}", "constant", Target(local, file=home.path), place, can_run=False)
                 surface.public[known.name] = replace(known, identity=canonical(place))
         surface.present |= {f"{module}.{name}" for name in (*common_exports(own), *own.imports)}
         for name, home, definition in found:
@@ -98,7 +98,7 @@ class JavaScriptDialect(JavaScript):
             default = literal(each.default) if each.default else []
             written = canonical(default[0]) if default and isinstance(default[0], int | float | str) else ""
             parameters.append([each.name, "rest" if each.rest else "positional", each.optional or each.rest, written])
-        kind, target = "method" if definition.owned else "function", Target(definition.name, home.path)
+        kind, target = "method" if definition.owned else "function", Target(definition.name, file=home.path)
         return Public(name, kind, target, key, syntax.line(definition.node), canonical(key), parameters)
 
     def counterpart(self, function: Function, target: Target) -> Function:
@@ -138,11 +138,11 @@ class JavaScriptDialect(JavaScript):
     ) -> TestRun:
         paths = [self.tree / each for each in files if re.search(r"(^|/|[._-])(test|spec)s?\b", each)]
         if not paths:
-            return TestRun({}, "there are none")
+            return TestRun({}, problem="there are none")
         run = Tests(self.tree, self.setup, seconds).run(paths, {})
         named = {name.removeprefix(f"{shown(self.tree)}/"): passed for name, passed in run.outcomes.items()}
         return TestRun(
-            {name: passed for name, passed in named.items() if "::" in name or not passed} or named, run.problem
+            {name: passed for name, passed in named.items() if "::" in name or not passed} or named, problem=run.problem
         )
 
 

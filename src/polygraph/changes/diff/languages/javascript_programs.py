@@ -75,7 +75,7 @@ def inspecting(file: Path, name: str, aspect: str, tree: Path) -> str:
     known, program = definitions(project.module(file)).get(name), Program(project, tree)
     path = known.path if known else (name,)
     value = reference((*path[:-1], "prototype", path[-1]) if known and known.owned else path)
-    function = Function(Target(name, file), Signature(file=str(file)), extra={"classes": {}})
+    function = Function(Target(name, file=file), Signature(file=str(file)), extra={"classes": {}})
     needed = f"console.log(`needs ${{{value}.length}} arguments`);"
     line = needed if aspect == "parameters" else f'console.log({value} === undefined ? "is missing" : "exists");'
     return program.finished(function, Writer(function), [path[0]], [line])

@@ -111,7 +111,7 @@ class PythonDialect(Python):
     ) -> TestRun:
         paths = [self.tree / each for each in files if Path(each).name.startswith("test") or "_test." in each]
         if not paths:
-            return TestRun({}, "there are none")
+            return TestRun({}, problem="there are none")
         wanted = {str(self.tree / file): names for file, names in record.items()}
         python, options = (
             self.setup.python or sys.executable,

@@ -76,7 +76,7 @@ def probe_changes(site: Site, intent: Intent, keys: list[Key]) -> Result:
 def _task(site: Site, side: int, key: Key, seconds: float) -> Task:
     file = site.trees[side] / key[0]
     bounds = overridden(site.settings.probe, budget=seconds, calls=_CALLS, repair_budget=0)
-    return Task(language_for(file) or "", Target(key[1], file), site.setups[side], bounds, Conditions())
+    return Task(language_for(file) or "", Target(key[1], file=file), site.setups[side], bounds, Conditions())
 
 
 def _old_outcome(site: Site, intent: Intent, key: Key, finding: CallFinding, subject: FunctionSubject) -> str:

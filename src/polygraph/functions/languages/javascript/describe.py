@@ -114,7 +114,16 @@ class _Description:
         if returns["type"] == "made" and self._classes[returns["class"]].get("builtin") == "Promise":
             is_async, returns = True, self._makers[returns["class"]].constructor.parameters[0].type
         extra = {"classes": self._classes}
-        return Function(target, signature, returns, owner, self._makers, self._types.types, is_async, extra)
+        return Function(
+            target,
+            signature,
+            returns=returns,
+            owner=owner,
+            makers=self._makers,
+            types=self._types.types,
+            is_async=is_async,
+            extra=extra,
+        )
 
     def _signature(self, node: Node, scope: Scope) -> tuple[Signature, Type]:
         doc = jsdoc.comment_of(node)
@@ -145,12 +154,12 @@ class _Description:
             optional = formal.optional or bool(said and said.optional) or bool(stated and stated.optional)
             default = literal(formal.default) if formal.default else []
             kind: Any = "rest" if formal.rest else "positional"
-            parameters.append(Parameter(formal.name, described, kind, optional, default))
+            parameters.append(Parameter(formal.name, described, kind=kind, optional=optional, default=default))
         returned = next((tag for tag in tags if tag.tag in ("returns", "return") and tag.type), None)
         returns = self._types.written(jsdoc.type_text(returned, []), scope) if returned else UNKNOWN
         if annotation := field(typed, "return_type"):
             returns = self._types.of(annotation, typed_scope)
-        return Signature(parameters, str(scope.module.path), syntax.line(node), doc), returns
+        return Signature(parameters, file=str(scope.module.path), line=syntax.line(node), doc=doc), returns
 
     def _declared_type(self, node: Node, scope: Scope, tags: list[jsdoc.Tag]) -> tuple[Node, Scope]:
         """What callers see: the first overload, or the type of the variable that holds it, or else the function."""
@@ -181,7 +190,7 @@ class _Description:
         if not (given := argument if name == "Promise" else _BUILTINS.get(name)):
             return None
         label, _ = self._key(name, [name, given])
-        self._makers[label] = Maker(Signature([Parameter("value", given, "positional")]))
+        self._makers[label] = Maker(Signature([Parameter("value", given, kind="positional")]))
         self._classes[label] = {"builtin": name}
         return {"type": "made", "class": label}
 
@@ -226,7 +235,7 @@ class _Description:
         if not maker.constructor.line and unknown_base not in ("", "Error", "Map", "Set", "Array", "EventEmitter"):
             obstacle = obstacle or f"the constructor of {unknown_base}"
         if obstacle:
-            maker.constructor = Signature([Parameter("instance", unbuildable(obstacle), "positional")])
+            maker.constructor = Signature([Parameter("instance", unbuildable(obstacle), kind="positional")])
 
     def _base(self, cls: Node, scope: Scope) -> tuple[Node, Scope] | None:
         named = _extended(cls)

@@ -94,15 +94,15 @@ class Tests:
             try:
                 _copy(self._root, self._copy, sources)
             except _TooLarge:
-                return TestRun({}, f"The project has more than {_MOST_FILES} files to copy.")
+                return TestRun({}, problem=f"The project has more than {_MOST_FILES} files to copy.")
             except OSError as error:
-                return TestRun({}, f"The project could not be copied: {error.strerror}.")
+                return TestRun({}, problem=f"The project could not be copied: {error.strerror}.")
             for file in files:
                 copied = self._copy / file.resolve().relative_to(self._root)
                 for name, passed in self._run_file(file, copied):
                     label = f"{shown(file)}::{name}" if name else shown(file)
                     outcomes[label] = outcomes.get(label, True) and passed
-        return TestRun(outcomes, "" if outcomes else self._problem)
+        return TestRun(outcomes, problem="" if outcomes else self._problem)
 
     def _run_file(self, file: Path, copied: Path) -> Iterator[tuple[str, bool]]:
         project = Project()

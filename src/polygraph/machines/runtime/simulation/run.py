@@ -18,8 +18,8 @@ from polygraph.machines.runtime.rows import EntryRow, InstanceRow, TaskRow
 from polygraph.machines.runtime.simulation.lockstep import Lockstep, Stop
 from polygraph.machines.runtime.simulation.model import PENDING, ROOT, Model, Step, View, plainly
 from polygraph.machines.runtime.simulation.store import SimulatedRuntime
-from polygraph.machines.runtime.steps import Result
-from polygraph.machines.runtime.views import Entry
+from polygraph.machines.runtime.steps import Result, result_of
+from polygraph.machines.runtime.views import entry_of
 
 _T = TypeVar("_T")
 _LEASE = 15.0
@@ -136,7 +136,7 @@ class Run:
             raise Stop("broken-guarantee", "request id", f"{request.id} was applied twice")
         if answer:
             stored = earlier or [e for e in self._journal[count:] if e.request_id == request.id]
-            if [Result.of(entry, duplicate=bool(earlier)) for entry in stored] != [answer]:
+            if [result_of(entry, duplicate=bool(earlier)) for entry in stored] != [answer]:
                 raise Stop("broken-guarantee", "acknowledgement", f"the answer to {request.id} is not in the journal")
             request.answer = answer
 
@@ -278,7 +278,7 @@ class Run:
         outcome: Any = {"rejected": "refused", "quarantined": "crashed"}.get(entry.outcome, "accepted")
         detail = {"refused": entry.reason, "crashed": "is undone"}.get(outcome, "")
         steps.append(
-            WitnessStep(name, fields_in(entry.args) or {}, _shown(view), outcome, detail, Entry.of(entry).effects)
+            WitnessStep(name, fields_in(entry.args) or {}, _shown(view), outcome, detail, entry_of(entry).effects)
         )
 
 
