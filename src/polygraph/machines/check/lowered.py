@@ -1,6 +1,5 @@
 """Drives the table engine: carries misses to the workers, checks their answers, and validates the result."""
 
-import gc
 from collections.abc import Callable, Sequence
 from random import Random
 from typing import TYPE_CHECKING, Any
@@ -93,19 +92,14 @@ class LoweredRun:
         self._is_nested = plan["nested"]
         session.activity = "loading the kernel (the first time, compiling it)"
         session.tick()
-        self._exploration.start_more_seeds(needed=self._exploration.result["hashes"])  # they load while numba does
-        collects = gc.isenabled()
-        gc.disable()  # importing numba makes many objects and no garbage
+        self._exploration.start_more_seeds(needed=self._exploration.result["hashes"])  # they load while the kernel does
+        horizon, cluster = self._exploration.horizon, self._cluster
         try:
             engine = self._engine()
+            search = cluster.search(self, horizon, plan) if cluster else engine(self, horizon, plan, self.threads)
         except (ImportError, OSError, MemoryError) as error:
             self.trees = 0
-            raise Abandoned("lower", f"numba could not be loaded ({describe(error)})") from None
-        finally:
-            if collects:
-                gc.enable()
-        horizon, cluster = self._exploration.horizon, self._cluster
-        search = cluster.search(self, horizon, plan) if cluster else engine(self, horizon, plan, self.threads)
+            raise Abandoned("lower", f"the kernel could not be loaded ({describe(error)})") from None
         self.search = search
         self.tally = search.tally
         try:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from polygraph.machines.lowering.trees import FIRST_CHANGE, MISSING, QUIET, STOPPED
-from polygraph.machines.tables.native import ahead, inline, kernel, lowest_bit, popcount, prefetch, raw
+from polygraph.machines.tables.native import ahead, kernel, lowest_bit, popcount, prefetch, raw
 
 #: Added to a state's tally for each STOPPED leaf, where an accepted move adds one.
 STOPPED_WEIGHT = 1 << 32
@@ -35,13 +35,11 @@ _A, _B, _C = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.ui
 _HALF = np.uint64(32)
 
 
-@inline
 def _spread(word: Any, position: Any) -> Any:
     """Zero for a zero word, so that widening states keeps their hashes."""
     return np.uint64(word) * (_A + np.uint64(2 * position) * _C)
 
 
-@inline
 def _state_hash(words: Any, at: Any, size: Any) -> Any:
     total = np.uint64(0)
     for w in range(size):
@@ -50,7 +48,6 @@ def _state_hash(words: Any, at: Any, size: Any) -> Any:
     return total * _B
 
 
-@inline
 def _edge_key(node: Any, states: Any, at: Any, size: Any, groups: Any, group: Any, terms: Any) -> Any:
     tag = np.int64(node)
     if groups[group + 1] >= 0:
@@ -71,7 +68,6 @@ def _edge_key(node: Any, states: Any, at: Any, size: Any, groups: Any, group: An
     return tag, key
 
 
-@inline
 def _edge_row(tag: Any, key: Any, states: Any, at: Any, size: Any, mask: Any, edges: Any, shift: Any) -> Any:
     """The row that holds the edge, or else the empty row where it belongs."""
     row = np.int64(key >> shift) * (3 + size)
@@ -106,7 +102,6 @@ def link(width: Any, tables: Any, edge_shift: Any, added: Any) -> bool:
     return True
 
 
-@inline
 def _transpose(states: Any, count: Any, size: Any, planes: Any, square: Any) -> None:
     """For each bit of a state, the set of the block's states that have it."""
     for w in range(size):
@@ -127,7 +122,6 @@ def _transpose(states: Any, count: Any, size: Any, planes: Any, square: Any) -> 
             planes[w * 64 * _SET + k] = square[k]
 
 
-@inline
 def _arrive(
     i: Any, leaf: Any, tree: Any, states: Any, size: Any, changes: Any, tallies: Any, hits: Any, moved: Any
 ) -> Any:
@@ -140,7 +134,6 @@ def _arrive(
     return moved + (difference != 0)
 
 
-@inline
 def _list_members(members: Any, node: Any, walking: Any, live: Any) -> Any:
     for k in range(_SET):
         word = members[k]
@@ -151,7 +144,6 @@ def _list_members(members: Any, node: Any, walking: Any, live: Any) -> Any:
     return live
 
 
-@inline
 def _is_narrow(node: Any, nodes: Any, groups: Any, size: Any) -> Any:
     group, bits = nodes[3 * node] * (2 + 2 * size), 0
     for w in range(size):
@@ -159,7 +151,6 @@ def _is_narrow(node: Any, nodes: Any, groups: Any, size: Any) -> Any:
     return groups[group + 1] < 0 and bits <= _FEW_BITS and nodes[3 * node + 2] <= _FEW_EDGES
 
 
-@inline
 def _select(members: Any, mask: Any, pattern: Any, size: Any, planes: Any, chosen: Any) -> Any:
     """Move the members that have `pattern` under `mask` into `chosen`. True if there are any."""
     a, b, c, d = members[0], members[1], members[2], members[3]
@@ -176,7 +167,6 @@ def _select(members: Any, mask: Any, pattern: Any, size: Any, planes: Any, chose
     return (a | b | c | d) != 0
 
 
-@inline
 def _emit(
     states: Any, size: Any, changes: Any, hits: Any, moved: Any, starts: Any, successors: Any, origins: Any
 ) -> None:
@@ -198,12 +188,10 @@ def _emit(
             successors[place * size + w] = (states[i * size + w] & changes[change + w]) ^ changes[change + size + w]
 
 
-@inline
 def _partition_of(words: Any, at: Any, size: Any, partitions: Any) -> Any:
     return (np.int64(_state_hash(words, at, size) >> np.uint64(12)) & 0xFFFF) * partitions >> 16
 
 
-@inline
 def _deal(successors: Any, moved: Any, size: Any, partitions: Any, room: Any, picks: Any, counts: Any) -> None:
     """List each partition's successors."""
     for partition in range(partitions):
@@ -305,7 +293,6 @@ def expand(
             summary[SUCCESSORS], summary[PENDING] = moved, 0
 
 
-@inline
 def _store(words: Any, at: Any, size: Any, table: Any, shift: Any, last: Any) -> Any:
     """Put a state into an open-addressed table. True if it was not there."""
     row = np.int64(_state_hash(words, at, size) >> shift)

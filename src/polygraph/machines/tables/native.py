@@ -1,91 +1,130 @@
-"""How the kernel is compiled and cached, and the few machine instructions that numba does not offer."""
+"""Runs functions as machine code. numba compiles each once; loading the result needs LLVM alone, which is far quicker.
 
+A kernel takes integers, flat arrays and tuples of them, allocates nothing, and gives an integer or nothing.
+"""
+
+import ctypes
+import hashlib
 import os
-import tempfile
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
-import numba
+import llvmlite
+import numpy as np
 import platformdirs
-from llvmlite import ir
-from numba.core import caching, cgutils, runtime, types
-from numba.extending import intrinsic as _untyped_intrinsic
+from llvmlite import binding as llvm
 
+from polygraph.core.errors import Fault
+from polygraph.core.files import replacing
 
-def _cache_folder() -> str:
-    """Outside the installation, which may be read-only. With nowhere to write, the kernel is compiled each time."""
-    folder = os.environ.get("NUMBA_CACHE_DIR") or str(platformdirs.user_cache_path("polygraph") / "kernel")
-    try:
-        os.makedirs(folder, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return ""
-    return folder
-
-
-numba.config.CACHE_DIR = _cache_folder()
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+#: For an integer, None. For an array, the code of its type. For a tuple, the shapes of its parts.
+Shape = None | str | tuple["Shape", ...]
+#: Machine code is given one block of words: an integer takes one, and an array its address and then its length.
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)
+_DIGEST_BYTES = 32
+_compiling = threading.Lock()
 
 
-class _QuickCache(caching.FunctionCache):  # type: ignore[misc]
-    """Loading needs numba's runtime alone. Left to itself, it first imports all that it could ever compile."""
+class Instruction:
+    """Stands for something that `compiler` supplies."""
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            runtime.rtsys.initialize(context)
-            return self._load_overload(signature, context)
-        except (AttributeError, OSError):
-            return super().load_overload(signature, context)
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __call__(self, *_: Any) -> Any:
+        raise TypeError(f"{self.name} exists only within a kernel")
+
+
+raw, ahead, prefetch, popcount, lowest_bit = map(Instruction, ("raw", "ahead", "prefetch", "popcount", "lowest_bit"))
 
 
 def kernel(function: _Function) -> _Function:
-    """Called from Python, without the global lock."""
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    if numba.config.CACHE_DIR:
-        compiled._cache = _QuickCache(function)
-    return cast(_Function, compiled)
+    """Called from Python, without the global lock. The functions that it calls by name are compiled into it."""
+    entries: dict[Shape, Callable[[int], int]] = {}
+
+    def call(*arguments: Any) -> int:
+        words: list[int] = []
+        if (shape := _lay_out(arguments, words)) not in entries:
+            with _compiling:
+                entries[shape] = entries.get(shape) or _load(cast(FunctionType, function), shape)
+        block = (ctypes.c_int64 * len(words))(*words)
+        if not (result := entries[shape](ctypes.addressof(block))):
+            raise Fault(f"The kernel failed in `{function.__name__}`.")
+        return result >> 1
+
+    return cast(_Function, call)
 
 
-def inline(function: _Function) -> _Function:
-    """Called only from a kernel."""
-    return cast(_Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+def _lay_out(value: Any, words: list[int]) -> Shape:
+    if isinstance(value, tuple):
+        return tuple([_lay_out(part, words) for part in value])
+    if not isinstance(value, np.ndarray):
+        words.append(int(value))
+        return None
+    if value.ndim != 1 or not value.flags.c_contiguous:
+        raise TypeError("a kernel takes only flat arrays")
+    words += value.ctypes.data, len(value)
+    return value.dtype.char
 
 
-_intrinsic: Any = _untyped_intrinsic
+@cache
+def _processor() -> tuple[str, str]:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    features = ""
+    with suppress(RuntimeError):
+        features = llvm.get_host_cpu_features().flatten()
+    return llvm.get_host_cpu_name(), features
 
 
-def _raw(_typing: Any, array: Any) -> Any:
-    """A pointer to an array's data. Indexing it costs no test for a negative index."""
-
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        return context.make_array(array)(context, builder, args[0]).data
-
-    return types.CPointer(array.dtype)(array), generate  # type: ignore[attr-defined]
+def target_machine() -> Any:
+    name, features = _processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(name, features, opt=3, codemodel="jitdefault", jit=True)
 
 
-def _prefetch(_typing: Any, pointer: Any, offset: Any) -> Any:
-    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> None:
-        number = ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, number, number, number])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        address = builder.bitcast(builder.gep(args[0], [args[1]]), cgutils.voidptr_t)
-        builder.call(function, [address, number(1), number(3), number(1)])
-
-    return types.void(pointer, types.int64), generate
+def _meaning(function: FunctionType) -> Iterator[object]:
+    code = function.__code__
+    yield code.co_code, code.co_consts, code.co_names
+    for value in (function.__globals__.get(name) for name in code.co_names):
+        yield from _meaning(value) if isinstance(value, FunctionType) else [getattr(value, "__name__", value)]
 
 
-def _popcount(_typing: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda _context, builder, _signature, args: builder.ctpop(args[0])
+def _load(function: FunctionType, shape: Shape) -> Callable[[int], int]:
+    """The cache is outside the installation, which may be read-only. With nowhere to write, it compiles each time."""
+    compiler = Path(__file__).with_name("compiler.py").read_bytes()
+    origin = compiler, llvmlite.__version__, llvm.get_process_triple(), _processor(), shape, list(_meaning(function))
+    name = f"{function.__name__}_{hashlib.sha256(repr(origin).encode()).hexdigest()[:24]}"
+    file = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("polygraph") / "kernel") / name
+    if not (code := _read_whole(file)):
+        from polygraph.machines.tables.compiler import compile_kernel
+
+        code = compile_kernel(function, shape, name)
+        with suppress(OSError):
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(file) as stream:
+                stream.write(hashlib.sha256(code).digest() + code)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    entry: Any = _ENTRY(engine.get_function_address(name))
+    entry.engine = engine  # which owns the code
+    return entry  # type: ignore[no-any-return]
 
 
-def _lowest_bit(_typing: Any, word: Any) -> Any:
-    """The position of a word's lowest set bit. The word must not be zero."""
-    return types.int64(types.int64), lambda _context, builder, _signature, args: builder.cttz(args[0], cgutils.true_bit)
-
-
-def _ahead(_typing: Any, pointer: Any, offset: Any) -> Any:
-    return pointer(pointer, types.int64), lambda _context, builder, _signature, args: builder.gep(args[0], [args[1]])
-
-
-raw, ahead, prefetch, popcount, lowest_bit = map(_intrinsic, (_raw, _ahead, _prefetch, _popcount, _lowest_bit))
+def _read_whole(file: Path) -> bytes:
+    """Nothing, if the file is missing or damaged."""
+    with suppress(OSError):
+        data = file.read_bytes()
+        if hashlib.sha256(code := data[_DIGEST_BYTES:]).digest() == data[:_DIGEST_BYTES]:
+            return code
+    return b""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from polygraph.machines.tables.native import inline, kernel, prefetch, raw
+from polygraph.machines.tables.native import kernel, prefetch, raw
 from polygraph.machines.tables.words import Words, zeros
 
 _LOAD, _LEAST_ROWS, _AHEAD = 0.75, 1 << 10, 16
@@ -13,7 +13,6 @@ _A, _B, _C = np.uint64(0xA0761D6478BD642F), np.uint64(0xE7037ED1A0B428DB), np.ui
 _HALF = np.uint64(32)
 
 
-@inline
 def _hash(words: Any, at: Any, size: Any) -> Any:
     """A word of zeros adds nothing, so a state keeps its owner and its row when states are widened."""
     total = np.uint64(0)
