@@ -263,7 +263,7 @@ def test_a_method_of_the_same_name_is_kept_and_both_are_checked(write, check):
     [
         ('machine = "Order"', 'machine = "Ordre"', "bad-rules"),
         pytest.param('machine = "Order"', "pass", "bad-rules", marks=long),
-        pytest.param("FORMAT = 1", "FORMAT = 2", "bad-rules", marks=long),
+        pytest.param("FORMAT = 1", "FORMAT = 2", "newer-format", marks=long),
         pytest.param("FORMAT = 1", "<<<<<<< HEAD", "syntax-error", marks=long),
         pytest.param("import PAID", "import GONE", "import-error", marks=long),
     ],

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from polygraph.commands.machine import Python, StepTimeout
 from polygraph.commands.probe import AllowNetwork, AllowSubprocess, AllowWrite, worker_setup
 from polygraph.commands.registry import Help, command
-from polygraph.core.errors import Refusal, suggest
+from polygraph.core.errors import Refusal, newer_format, suggest
 from polygraph.core.evidence import REPORT_FORMAT, CallFinding, Finding, Report, Subject
 from polygraph.core.files import MAX_TEXT_BYTES, decode_text, read_text
 from polygraph.core.monitor import Monitor
@@ -207,8 +207,7 @@ def saved_subjects(text: str, file: str) -> list[Saved]:
     try:
         report = json.loads(text)
         if report["format"] > REPORT_FORMAT:
-            message = f"The report is in format {report['format']}, which is newer than this Polygraph."
-            raise Refusal("newer-format", message, "Upgrade Polygraph.", file)
+            raise newer_format("report", report["format"], file)
         if report.get("command") == "diff":
             remedy = "Run a witness's `code`, or write tests with `polygraph diff --pin FILE`."
             raise Refusal(

@@ -40,6 +40,12 @@ class Fault(PolygraphError):
         super().__init__("internal-error", message, "This is a bug in Polygraph. Please report it with the input.")
 
 
+def newer_format(what: str, version: object, file: str | None, line: int | None = None) -> Refusal:
+    """`what` names the stored thing, as in "archive"."""
+    message = f"The {what} is in format {version}, which is newer than this Polygraph."
+    return Refusal("newer-format", message, "Upgrade Polygraph.", file, line)
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest name, or else all of them."""
     from difflib import get_close_matches

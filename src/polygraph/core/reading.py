@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from polygraph.core.change import ChangeSubject
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.evidence import REPORT_FORMAT, Cost, FunctionSubject, Note, Report, Subject
 from polygraph.core.review import ReviewSubject
 
@@ -18,8 +18,7 @@ def report_from_json(saved: Any, file: str | None = None) -> Report:
     """The inverse of `Report.to_json`. It also takes the bare `subjects` that a halted run leaves in the store."""
     try:
         if saved.get("format", REPORT_FORMAT) > REPORT_FORMAT:
-            message = f"The report is in format {saved['format']}, which is newer than this Polygraph."
-            raise Refusal("newer-format", message, "Upgrade Polygraph.", file)
+            raise newer_format("report", saved["format"], file)
         return Report(
             msgspec.convert(saved.get("command", ""), str),
             [_subject(each) for each in msgspec.convert(saved["subjects"], list[dict[str, Any]])],

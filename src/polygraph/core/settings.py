@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
-from polygraph.core.errors import Refusal, suggest
+from polygraph.core.errors import Refusal, newer_format, suggest
 from polygraph.core.files import project_root, read_text, shown
 from polygraph.core.resources import parse_size
 
@@ -317,8 +317,7 @@ def _validated(table: Any, file: Path) -> dict[str, Any]:
     table = _underscored(table)
     if isinstance(table, dict):
         if isinstance(table.get("format"), int) and table["format"] > SETTINGS_FORMAT:
-            message = f"These settings are in format {table['format']}, which is newer than this Polygraph."
-            raise Refusal("newer-format", message, "Upgrade Polygraph.", shown(file), _line(file, "format"))
+            raise newer_format("file", table["format"], shown(file), _line(file, "format"))
         table |= {name: _underscored(table.get(name, {})) for name in _TABLES}
         if isinstance(table.get("models"), dict):
             table["models"] = {role: _underscored(model) for role, model in table["models"].items()}

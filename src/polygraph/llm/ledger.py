@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import platformdirs
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 
 LEDGER_FORMAT = 1
 #: Amounts are whole billionths, so that sums are exact.
@@ -118,8 +118,7 @@ def transaction() -> Iterator[sqlite3.Connection]:
         with closing(sqlite3.connect(file, _BUSY_SECONDS, isolation_level=None)) as db:
             db.execute("BEGIN IMMEDIATE")
             if (version := db.execute("PRAGMA user_version").fetchone()[0]) > LEDGER_FORMAT:
-                message = f"The record of spending is in format {version}, which is newer than this Polygraph."
-                raise Refusal("newer-format", message, "Upgrade Polygraph.", str(file))
+                raise newer_format("record of spending", version, str(file))
             for statement in () if version else _SCHEMA:
                 db.execute(statement)
             yield db

@@ -39,7 +39,8 @@ class Session:
         self.baseline = baseline_name(self.folder)
         self.state = State()
         with suppress(OSError, ValueError, msgspec.DecodeError):
-            self.state = msgspec.json.decode((self.folder / "state.json").read_bytes(), type=State)
+            saved = msgspec.json.decode((self.folder / "state.json").read_bytes(), type=State)
+            self.state = saved if saved.format == HOOK_FORMAT else self.state
 
     def create(self) -> None:
         make_watch_folder(self.tree)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.files import project_root, read_text, shown
 from polygraph.machines.rules.ledger_file import append_records
 from polygraph.memory.writing import require_inside
@@ -67,8 +67,7 @@ def _decision(text: str, file: str, line: int) -> Approval | Acceptance:
     try:
         row = json.loads(text)
         if isinstance(row, dict) and type(version := row.get("format")) is int and version > DECISIONS_FORMAT:
-            message = f"The line is in format {version}, which is newer than this Polygraph."
-            raise Refusal("newer-format", message, "Upgrade Polygraph.", file, line)
+            raise newer_format("line", version, file, line)
         decision: Approval | Acceptance = msgspec.convert(row, Approval | Acceptance)
     except (ValueError, RecursionError) as error:
         raise Refusal("bad-ledger", f"The line is no approval: {error}.", remedy, file, line) from None

@@ -12,7 +12,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.files import read_text, shown, write_text
 
 KEYS_FORMAT, KEYS_FILE = 1, "polygraph.keys"
@@ -45,8 +45,7 @@ def _trusted_key(line: str, file: str, number: int) -> TrustedKey:
     try:
         row = json.loads(line)
         if isinstance(row, dict) and type(version := row.get("format")) is int and version > KEYS_FORMAT:
-            message = f"The line is in format {version}, which is newer than this Polygraph."
-            raise Refusal("newer-format", message, "Upgrade Polygraph.", file, number)
+            raise newer_format("line", version, file, number)
         entry = msgspec.convert(row, TrustedKey)
         entry.key = _text_of(Ed25519PublicKey.from_public_bytes(base64.b64decode(entry.key, validate=True)))
     except (ValueError, RecursionError) as error:

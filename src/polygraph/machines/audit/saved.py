@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.files import project_root, read_text, shown, write_text
 from polygraph.machines.audit.source import Source
 from polygraph.machines.corpus.windows import TRACE_FORMAT, Window
@@ -55,8 +55,7 @@ class Saved:
         try:
             given = json.loads(read_text(self._index))
             if given["format"] > AUDIT_FORMAT:
-                message = f"The audit is in format {given['format']}, which is newer than this Polygraph."
-                raise Refusal("newer-format", message, "Upgrade Polygraph.", where)
+                raise newer_format("audit", given["format"], where)
             manifest = msgspec.convert(given, Manifest)
         except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError) as error:
             raise Refusal(

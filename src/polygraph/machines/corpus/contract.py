@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.evidence import Location
 from polygraph.core.files import read_text, shown
 from polygraph.core.parsing import finite, require_shallow
@@ -97,8 +97,7 @@ def read_contract(path: Path) -> Contract:
     if not isinstance(given, dict):
         raise refuse("The contract is not a JSON object.", "Give one with `stateKeys` and `actions`.")
     if type(version := given.get("format")) is int and version > CONTRACT_FORMAT:
-        message = f"The contract is in format {version}, which is newer than this Polygraph."
-        raise Refusal("newer-format", message, "Upgrade Polygraph.", file)
+        raise newer_format("contract", version, file)
 
     def part(key: str, kind: type, example: str, *, required: bool = False) -> Any:
         value = given.get(key)

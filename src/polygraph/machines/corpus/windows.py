@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.files import shown
 from polygraph.core.parsing import finite, require_shallow
 
@@ -112,8 +112,7 @@ def _window(text: str, file: str, line: int, *, is_torn: bool) -> Window | Refus
     if type(record) is not dict:
         return Refusal("bad-trace", "The line is not a JSON object.", _SHAPE, file, line)
     if type(version := record.get("format")) is int and version > TRACE_FORMAT:
-        message = f"The trace is in format {version}, which is newer than this Polygraph."
-        return Refusal("newer-format", message, "Upgrade Polygraph.", file, line)
+        return newer_format("trace", version, file, line)
     for key, kind, noun in (("pre", dict, "an object"), ("action", str, "a string"), ("post", dict, "an object")):
         if type(record.get(key)) is not kind:
             problem = f"is not {noun}" if key in record else "is missing"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from polygraph.core.errors import Refusal, describe, suggest
+from polygraph.core.errors import Refusal, describe, newer_format, suggest
 from polygraph.core.evidence import REPORT_FORMAT, Note, Subject
 from polygraph.core.files import read_text, shown
 from polygraph.machines.draw.view import view_of
@@ -19,7 +19,7 @@ def saved_subject(path: Path, name: str | None, finding: str | None) -> Subject:
     try:
         report = json.loads(read_text(path))
         if report["format"] > REPORT_FORMAT:
-            raise Refusal("newer-format", f"The report is in format {report['format']}.", "Upgrade Polygraph.", file)
+            raise newer_format("report", report["format"], file)
         machines = [each for each in report["subjects"] if "rules" in each.get("scope", {})]
         subjects, notes = msgspec.convert((machines, report.get("notes", [])), tuple[list[Subject], list[Note]])
         subject = _one(subjects, name, finding, file)

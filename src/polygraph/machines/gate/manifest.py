@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.files import read_text, shown
 from polygraph.core.rules import migrations_file, rules_file
 from polygraph.machines.admission.decisions import approvals_file
@@ -98,8 +98,7 @@ def read_manifest(root: Path) -> dict[str, Stamp] | None:
     try:
         table = tomllib.loads(text)
         if isinstance(table.get("format"), int) and table["format"] > FORMAT:
-            message = f"The manifest is in format {table['format']}, which is newer than this Polygraph."
-            raise Refusal("newer-format", message, "Upgrade Polygraph.", shown(file))
+            raise newer_format("manifest", table["format"], shown(file))
         return msgspec.convert(table, _Manifest).machines
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
         cause = "has a merge conflict" if re.search("^<{7} ", text, re.M) else f"is damaged: {error}"

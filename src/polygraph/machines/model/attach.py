@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType, new_class
 from typing import Any
 
-from polygraph.core.errors import Refusal, suggest
+from polygraph.core.errors import Refusal, newer_format, suggest
 from polygraph.core.evidence import Note
 from polygraph.core.files import shown
 from polygraph.core.rules import rules_file
@@ -128,9 +128,11 @@ def written_beside(machine_file: Path, module: ModuleType) -> dict[str, Function
         return {}
     marked = len(all_marks)
     names = run_beside(file, module, machine_file.stem, "rules")
-    if names.get("FORMAT") != FORMAT:
+    if type(version := names.get("FORMAT")) is int and version > FORMAT:
+        raise newer_format("file of rules", version, shown(file))
+    if version != FORMAT:
         message = f"The file does not say `FORMAT = {FORMAT}`, which is the format of rules that this version reads."
-        raise Refusal("bad-rules", message, "Add that line, or upgrade Polygraph.", shown(file), 1)
+        raise Refusal("bad-rules", message, "Add that line.", shown(file), 1)
     sections: dict[str, Functions] = {}
     for each in names.values():
         if isinstance(each, type) and each.__module__ == names["__name__"] and "machine" in vars(each):

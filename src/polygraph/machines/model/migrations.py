@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from polygraph.core.errors import Refusal, describe, suggest
+from polygraph.core.errors import Refusal, describe, newer_format, suggest
 from polygraph.core.evidence import Location
 from polygraph.core.files import shown
 from polygraph.core.rules import migrations_file
@@ -104,9 +104,11 @@ def chain_of(module: ModuleType, machine: str = DEFAULT) -> Chain:
     if source.suffix != ".py" or not os.path.lexists(file := migrations_file(source)):
         return Chain()
     names = run_beside(file, module, source.stem, "migrations", Member=Member, Record=Record)
-    if names.get("FORMAT") != FORMAT:
+    if type(version := names.get("FORMAT")) is int and version > FORMAT:
+        raise newer_format("file of migrations", version, shown(file))
+    if version != FORMAT:
         message = f"The file does not say `FORMAT = {FORMAT}`, the format of migrations that this version reads."
-        raise Refusal("bad-migrations", message, "Add that line, or upgrade Polygraph.", shown(file), 1)
+        raise Refusal("bad-migrations", message, "Add that line.", shown(file), 1)
     machines = [n for n, c in vars(module).items() if isinstance(c, type) and Machine in c.__mro__[1:]] or [DEFAULT]
     classes = [each for each in names.values() if isinstance(each, type)]
     own = dict.fromkeys(each for each in classes if each.__module__ == names["__name__"])

@@ -11,7 +11,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.files import MAX_TEXT_BYTES, project_root, read_text, shown
 from polygraph.core.rules import Candidate, Origin, Role
 from polygraph.memory.writing import require_inside
@@ -135,8 +135,7 @@ def _event(text: str, file: str, line: int) -> Event:
     except (ValueError, RecursionError) as error:
         raise damaged(f"The line is not valid JSON: {getattr(error, 'msg', 'it is too large')}.") from None
     if isinstance(row, dict) and type(version := row.get("format")) is int and version > LEDGER_FORMAT:
-        message = f"The line is in format {version}, which is newer than this Polygraph."
-        raise Refusal("newer-format", message, "Upgrade Polygraph.", file, line)
+        raise newer_format("line", version, file, line)
     try:
         event = msgspec.convert(row, Event)
     except (msgspec.ValidationError, UnicodeError) as error:

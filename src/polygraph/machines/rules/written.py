@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from keyword import iskeyword
 from pathlib import Path
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.evidence import finding_id
 from polygraph.core.files import read_text, shown
 from polygraph.core.rules import Candidate, rules_file
@@ -121,9 +121,11 @@ class _Document:
         self.original = _bytes_of(self.file)
         self.first_text = _HEADER if self.original is None else read_text(self.file)
         self.lines = self.first_text.removesuffix("\n").split("\n")
-        if _assigned(self._tree().body, "FORMAT") != FORMAT:
+        if type(version := _assigned(self._tree().body, "FORMAT")) is int and version > FORMAT:
+            raise newer_format("file of rules", version, shown(self.file))
+        if version != FORMAT:
             message = f"The file does not say `FORMAT = {FORMAT}`, which is the format that this version writes."
-            raise Refusal("bad-rules", message, "Add that line, or upgrade Polygraph.", shown(self.file), 1)
+            raise Refusal("bad-rules", message, "Add that line.", shown(self.file), 1)
 
     def _tree(self) -> ast.Module:
         try:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Refusal, newer_format
 from polygraph.core.files import shown
 from polygraph.machines.runtime.rows import EntryRow, InstanceRow
 
@@ -57,8 +57,7 @@ def read_archive(path: Path) -> Iterator[Archived]:
             if (header := _header(file.readline(_LONGEST_HEADER))) is None:
                 raise _damaged("The file is no archive.", path, 1)
             if header["format"] > ARCHIVE_FORMAT:
-                message = f"The archive is in format {header['format']}, which is newer than this Polygraph."
-                raise Refusal("newer-format", message, "Upgrade Polygraph.", shown(path), 1)
+                raise newer_format("archive", header["format"], shown(path), 1)
             for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), b""), 2):
                 if len(line) == _LONGEST_LINE:
                     raise _damaged("The line is longer than 1 GiB.", path, number)

@@ -6,7 +6,7 @@ import tomllib
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from polygraph.core.errors import Refusal, suggest
+from polygraph.core.errors import Refusal, newer_format, suggest
 from polygraph.core.evidence import Verdict
 from polygraph.core.files import read_text, shown
 from polygraph.render.pictures.view import Status, Tone
@@ -72,7 +72,7 @@ def load_theme(name: str) -> Theme:
     if not isinstance(version := table.pop("format", THEME_FORMAT), int):
         raise Refusal("bad-theme", "`format` is not a whole number.", f"Write format = {THEME_FORMAT}.", file)
     if version > THEME_FORMAT:
-        raise Refusal("newer-format", f"The theme is in format {version!r}, not 1.", "Upgrade Polygraph.", file)
+        raise newer_format("theme", version, file)
     if (base := str(table.pop("base", "light"))) not in THEMES:
         raise Refusal("bad-theme", f"`{base}` cannot be a base.", suggest(base, THEMES), file)
     for key, value in table.items():
