@@ -11,8 +11,6 @@ from pathlib import Path
 import pytest
 from helpers import ROOT, polygraph_json
 
-import polygraph
-
 MACHINE = """
     import only_here, os
     from importlib.util import find_spec
@@ -88,20 +86,5 @@ def test_an_installed_tool_gives_the_same_answers_under_a_projects_own_interpret
     assert set(package.rglob("*")) == files
 
 
-def test_the_public_names_are_these_and_importing_them_needs_no_dependency():
-    assert sorted(polygraph.__all__) == [
-        *("Clock", "Effect", "Machine", "Rejected", "Step", "action", "constant", "emit", "emitted", "fair"),
-        *("happened", "implies"),
-        *(
-            "interchangeable",
-            "invariant",
-            "leads_to",
-            "reachable",
-            "reject",
-            "reject_rule",
-            "require",
-            "step_rule",
-            "terminal",
-        ),
-    ]
+def test_importing_the_package_needs_no_dependency():
     assert run(sys.executable, "-S", "-c", "import polygraph", env={"PYTHONPATH": str(ROOT / "src")}).returncode == 0

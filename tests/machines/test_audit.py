@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+from helpers import in_process
 from model_server import Said, model_server
 
 from polygraph.commands import COMMANDS
@@ -141,6 +142,16 @@ def test_a_wrong_specification_is_outvoted_and_the_bug_is_reproduced_and_its_men
     (FOLDER / "specifications/specification_1.py").write_text(FAITHFUL)
     mended = audit(MENDED, specifications=1, calls=30)
     assert (mended.verdict, codes(mended), mended.cost.calls) == ("clean", ["tabulated"], 0)
+
+
+def test_output_names_the_folder_and_the_report_by_their_suffixes():
+    Path("order.py").write_text(ORDER)
+    Path("taken").mkdir(), Path("taken/other.txt").touch()
+    in_process("audit", "order.py", "--output", "report.json", "--output", "taken")
+    (refusal,) = json.loads(Path("report.json").read_text())["notes"]
+    assert (refusal["code"], refusal["location"]["file"]) == ("bad-audit", "taken")
+    for words in (["audit", "order.py", "--output=a", "--output=b"], ["author", "A lamp.", "--output=report.md"]):
+        assert "must name one folder" in in_process(*words).stdout
 
 
 @pytest.mark.long

@@ -126,6 +126,7 @@ def test_a_drafted_value_is_the_initial_one(value):
         ("FORMAT = 1" + step(2, "pass", machine="Ordre"), "does not name a machine"),
         ("FORMAT = 1" + step(2, None, "pass"), "not a whole migration"),
         ("FORMAT = 1\ndef migrate(state): return state", "never be run"),
+        ("FORMAT = 2", "newer than"),
     ],
 )
 def test_a_malformed_chain_is_refused(tmp_path, text, cause):
@@ -133,7 +134,8 @@ def test_a_malformed_chain_is_refused(tmp_path, text, cause):
     (module := ModuleType("loose")).__file__ = str(tmp_path / "loose.py")
     with pytest.raises(Refusal) as refused:
         chain_of(module)
-    assert refused.value.slug == "bad-migrations" and cause in refused.value.message
+    assert refused.value.slug == ("newer-format" if "newer" in cause else "bad-migrations")
+    assert cause in refused.value.message
 
 
 def test_the_file_is_in_the_digest_and_is_no_machine(side, tmp_path):
