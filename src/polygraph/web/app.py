@@ -9,8 +9,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from polygraph.core.errors import Refusal
 from polygraph.web.access import Access
-from polygraph.web.files import static_file
+from polygraph.web.files import static_file, text_response
 from polygraph.web.guard import Guard, client_of, cookie_name, is_signed_in
+from polygraph.web.pages import app_page
 from polygraph.web.policy import Policy
 from polygraph.web.problems import as_json, failure, object_in
 
@@ -21,7 +22,7 @@ class _Door:
 
     async def home(self, request: Request) -> Response:
         if (token := request.query_params.get("token")) is None:
-            return static_file(self._page)
+            return text_response(self._page, "text/html")
         # The token leaves the address bar. With one from an earlier start, the page asks for the right one.
         response = RedirectResponse("/", 303)
         with suppress(Refusal):
@@ -48,8 +49,8 @@ class _Door:
         return response
 
 
-def application(own: list[Route], policy: Policy, access: Access, page: str = "index.html") -> ASGIApp:
-    door = _Door(access, page)
+def application(own: list[Route], policy: Policy, access: Access, page: str | None = None) -> ASGIApp:
+    door = _Door(access, page or app_page())
     routes = [
         Route("/", door.home),
         Route("/api/session", door.session, methods=["GET", "POST", "DELETE"]),

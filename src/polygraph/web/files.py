@@ -1,4 +1,4 @@
-"""The pages and what they load, and answers that are whole documents."""
+"""What the pages load, and answers that are whole documents."""
 
 import html
 import re
@@ -9,7 +9,7 @@ from starlette.responses import Response
 
 from polygraph.core.errors import Refusal
 
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _NAME = re.compile(r"(?:[\w-]+/){0,3}[\w-][\w.-]{0,80}", re.ASCII)
 _OWN_POLICY = re.compile(r'<meta http-equiv="Content-Security-Policy" content="([^"]*)"')
 

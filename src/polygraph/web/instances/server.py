@@ -11,6 +11,7 @@ from polygraph.web.app import application
 from polygraph.web.instances.api import InstanceApi
 from polygraph.web.instances.console import Console
 from polygraph.web.instances.metrics import Metrics
+from polygraph.web.pages import console_page
 from polygraph.web.policy import Policy
 from polygraph.web.server import Listener
 
@@ -43,7 +44,7 @@ class InstanceServer(Listener):
         policy = Policy(Path.cwd(), terms.host, host_names=terms.host_names, command="polygraph run serve")
         access, api = Access(policy, terms.token), InstanceApi(runtime, Metrics(runtime), terms.requests_per_minute)
         routes = api.routes(Console(runtime, terms.group_by))
-        super().__init__(application(routes, policy, access, "console.html"), terms.host, terms.port)
+        super().__init__(application(routes, policy, access, console_page()), terms.host, terms.port)
         self.token = access.secret
         # A token that outlasts the process is kept out of its log.
         self.start_url = f"{self.url}/" if terms.token else f"{self.url}/?token={self.token}"

@@ -18,7 +18,7 @@ from polygraph.core.settings import load_settings
 from polygraph.llm.privacy import Privacy
 from polygraph.memory.store import Store, existing_store
 from polygraph.render.html.overview import report_body
-from polygraph.web.pages import static_text
+from polygraph.web.pages import app_page, static_text
 from polygraph.web.pages.bundle import bundle
 from polygraph.web.pages.places import Discretion
 
@@ -45,7 +45,7 @@ def write_site(folder: Path, output: Path, wanted: Sequence[int]) -> int:
         raise Refusal("no-runs", "This project has no finished run to export.", remedy)
     index = {"project": {"name": project.name, "version": __version__}, "runs": [entry for entry, _ in runs]}
     files = {f"runs/{entry['id']}.js": _script("polygraphRun", rest) for entry, rest in runs}
-    files |= {f"static/{name}": static_text(name) for name in _LOADED.findall(static_text("index.html"))}
+    files |= {f"static/{name}": static_text(name) for name in _LOADED.findall(app_page())}
     files |= {
         "static/app.js": bundle("app.js", {"api.js": "recorded.js"}),
         "runs/index.js": _script("polygraphRecording", index),
@@ -105,7 +105,7 @@ def _script(name: str, value: Any) -> str:
 
 def _front_page() -> str:
     scripts = '<script src="runs/index.js"></script>\n    <script defer src="static/app.js"></script>'
-    page = static_text("index.html").replace('<script type="module" src="static/app.js"></script>', scripts)
+    page = app_page().replace('<script type="module" src="static/app.js"></script>', scripts)
     return page.replace("<title>", f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n    <title>')
 
 
