@@ -1,87 +1,15 @@
+"""Playing witnesses against a real system: the command, and each kind of finding."""
+
 import json
-import os
-import textwrap
 from pathlib import Path
 
 import pytest
 from helpers import codes, found, note, polygraph
+from machines.reproducing import COUNTER, findings_of, play, reproduce, save, variant
 
 from polygraph.commands import COMMANDS
-from polygraph.commands.machine import machine_named
 from polygraph.core.monitor import Monitor
-from polygraph.execution.sandbox import Sandbox, strongest_level
-from polygraph.machines.check.session import Session
-from polygraph.machines.reproduce.driver import Driver, RealSystem
-from polygraph.machines.reproduce.model import Model
-from polygraph.machines.reproduce.witnesses import reproduce_finding
 from polygraph.render.html import page
-
-COUNTER = """
-    @dataclass
-    class Counter(Machine):
-        n: int = 0
-        open: bool = True
-
-        @action(by=[1, 2])
-        def add(self, by):
-            require(self.open and self.n < 3, "full")
-            self.n += by
-
-        @action
-        def close(self):
-            require(self.open)
-            self.open = False
-
-        @invariant
-        def small(self):
-            return self.n <= 3
-
-        @terminal
-        def done(self):
-            return not self.open
-"""
-REAL_COUNTER = """
-    state = {}
-
-    def start():
-        state.update(n=0, open=True)
-
-    def apply(action, data):
-        print("noise")
-        if not state["open"] or (action == "add" and state["n"] >= 3):
-            return False
-        if action == "add":
-            state["n"] += data["by"]
-        else:
-            state["open"] = False
-        return True
-
-    def observe():
-        return state
-"""
-
-
-def save(name, text):
-    Path(name).write_text(textwrap.dedent(text), encoding="utf-8")
-    return name
-
-
-def reproduce(target, driver, **options):
-    report = COMMANDS["reproduce"].run(Monitor(), target=target, driver=driver, **options)
-    assert not report.notes
-    return report.subjects[0]
-
-
-def findings_of(target, **options):
-    return COMMANDS["check"].run(Monitor(), target=target, **options).subjects[0].findings
-
-
-def play(target, findings, driver, **options):
-    machine, settings = machine_named(target)
-    with Session(machine, settings, Monitor()) as session, RealSystem(Driver(Path(driver), **options), session) as real:
-        model = Model(session)
-        real.load()
-        return {finding.name: reproduce_finding(model, real, finding) for finding in findings}
 
 
 def statuses(results):
@@ -91,14 +19,6 @@ def statuses(results):
 @pytest.fixture
 def counter(write):
     return write(COUNTER)
-
-
-def variant(*edits, name="driver.py"):
-    text = REAL_COUNTER
-    for old, new in edits:
-        assert old in text
-        text = text.replace(old, new)
-    return save(name, text)
 
 
 def test_a_saved_witness_is_reproduced_by_the_command(counter):
@@ -176,75 +96,6 @@ def test_properties_and_paths_are_observed_and_a_hang_is_reproduced(write):
     assert statuses(results) == {"free": "reproduced", "add": "reproduced", "covered": "unobserved"}
     assert results["covered"].unobserved == ["cart.bonus"]
     assert results["add"].real.witness.steps[-1].state == {"cart.n": 1, "price": 2}
-
-
-def test_a_driver_that_fails_or_varies_gives_no_finding(counter):
-    findings = findings_of(counter)
-    for trouble, said in [
-        ("raise KeyError(action)", "apply() raised KeyError: 'add'"),
-        ("while True: pass", "apply() did not return within 0.2 s"),
-        ("__import__('os')._exit(7)", "the process exited (7)"),
-        ("return {'effects': 3}", "apply() returned {'effects': 3}"),
-    ]:
-        result = play(counter, findings, variant(('print("noise")', trouble)), seconds=0.2)["small"]
-        assert (result.status, said in result.message) == ("driver-failed", True), result.message
-    renamed = play(counter, findings, variant(("return state\n", 'return {"count": 0}\n')))["small"]
-    assert (renamed.status, renamed.remedy) == ("driver-failed", "Use the machine's names: n, open.")
-    remembering = "state.update(n=-9 * __import__('os').path.exists('ran'), open=True); open('ran', 'w').close()"
-    assert play(counter, findings, variant(("state.update(n=0, open=True)", remembering)))["small"].status == "varies"
-
-
-def test_a_driver_is_stopped_with_all_that_it_started(counter):
-    starting = """import subprocess
-        child = subprocess.Popen(["sleep", "600"], start_new_session=True)
-        open("children", "a").write(f"{child.pid} ")
-        state.update("""
-    stopping = "def stop():\n        open('stops', 'a').write('x')\n        raise OSError('busy')\n\n    def observe"
-    subject = reproduce(counter, variant(("state.update(", starting), ("def observe", stopping)))
-    assert (found(subject), Path("stops").read_text()) == ({("invariant", "small"): 2}, "xx")
-    assert "stop() raised OSError: busy" in note(subject, "driver-failed").message
-    for child in Path("children").read_text().split():
-        with pytest.raises(ProcessLookupError):
-            os.kill(int(child), 0)
-
-
-def test_a_sandbox_keeps_a_driver_from_writing(counter):
-    careless = "try: open('evidence', 'w')\n        except BaseException: pass"
-    driver, sandbox = variant(('print("noise")', careless)), Sandbox(strongest_level())
-    findings = findings_of(counter)
-    result = play(counter, findings, driver, sandbox=sandbox)["small"]
-    assert (result.status, "--allow-write" in result.remedy) == ("driver-failed", True)
-    assert not Path("evidence").exists()
-    assert play(counter, findings, variant(), sandbox=sandbox)["small"].status == "reproduced"
-
-
-def test_an_interruption_still_stops_the_driver(counter):
-    waiting = "open('waiting', 'w').close(); __import__('time').sleep(600)"
-    stopping = "def stop():\n        open('stopped', 'w').close()\n\n    def observe"
-    monitor = Monitor()
-    monitor.show = lambda _: setattr(monitor, "cancelled", os.path.exists("waiting"))
-    driver = variant(('print("noise")', waiting), ("def observe", stopping))
-    report = COMMANDS["reproduce"].run(monitor, target=counter, driver=driver, conformance=True, driver_timeout=600.0)
-    assert (report.verdict, codes(report.subjects[0])) == ("inconclusive", ["interrupted"])
-    assert os.path.exists("stopped")
-
-
-def test_a_bad_driver_or_option_is_refused(counter):
-    def refusal(driver, **options):
-        report = COMMANDS["reproduce"].run(Monitor(), target=counter, driver=driver, **options)
-        (only,) = [*report.notes, *(each for subject in report.subjects for each in subject.notes)]
-        assert report.verdict == "refused"
-        return only.code
-
-    assert refusal(None) == "bad-option"
-    assert refusal("absent.py") == "missing-file"
-    assert refusal(save("driver.rb", "")) == "bad-driver"
-    assert refusal(save("half.py", "def observe(): ...")) == "bad-driver"
-    assert refusal(save("broken.py", "def (")) == "syntax-error"
-    assert refusal(variant(), conformance=True, finding="x") == refusal(variant(), driver_timeout=0.0) == "bad-option"
-    assert refusal(variant(), report=save("r.json", "[")) == "bad-report"
-    other = {"format": 1, "subjects": [{"name": "other.py::Other", "findings": []}]}
-    assert refusal(variant(), report=save("r.json", json.dumps(other))) == "bad-report"
 
 
 JOB = """
@@ -413,54 +264,6 @@ def test_a_write_before_a_refusal_a_bad_type_and_chance_are_reproduced(write):
     """
     subject = reproduce(machine, save("driver.py", driver))
     assert found(subject) == {("dirty-reject", "submit"): 1, ("type", "name"): 1, ("nondeterminism", "toss"): 1}
-
-
-def test_conformance_tries_every_move_in_every_state_with_few_restarts(counter):
-    subject = reproduce(counter, variant(), conformance=True)
-    assert (subject.verdict, subject.stats["states"], subject.stats["agreed"]) == ("clean", 10, 30)
-    # No tour has fewer: each of the five closed states ends a run, and there are two ways into n=3.
-    assert (subject.stats["refusals"], subject.stats["starts"]) == (19, 6)
-    for bound in ({"max_states": 4}, {"max_depth": 1}):
-        bounded = reproduce(counter, variant(), conformance=True, **bound)
-        assert (bounded.verdict, codes(bounded)) == ("inconclusive", ["cut-short"])
-
-
-def test_conformance_gives_the_shortest_parting_of_each_action(counter):
-    lax = variant(('not state["open"] or (action == "add" and state["n"] >= 3)', 'action == "add" and state["n"] >= 2'))
-    subject = reproduce(counter, lax, conformance=True)
-    assert found(subject) == {("divergence", "add"): 2, ("divergence", "close"): 2}
-    assert all("the machine" in finding.message for finding in subject.findings)
-
-    broken = reproduce(counter, variant(('state["open"] = False', "1 / 0")), conformance=True)
-    assert (broken.verdict, note(broken, "driver-failed").location.source) == ("inconclusive", "1 / 0")
-    wrong = reproduce(counter, variant(("n=0", "n=1")), conformance=True)
-    assert found(wrong) == {("divergence", "start"): 0}
-
-
-def test_conformance_shortens_a_parting_that_depends_on_what_came_before(write):
-    machine = write("""
-        @dataclass
-        class Lamp(Machine):
-            on: bool = False
-
-            @action(n=range(4))
-            def wait(self, n): ...
-
-            @action
-            def press(self):
-                self.on = not self.on
-    """)
-    driver = """
-        class Driver:
-            on = worn = False
-            def start(self): ...
-            def observe(self): return {"on": self.on}
-            def apply(self, action, data):
-                self.worn |= data == {"n": 2}
-                self.on ^= action == "press" and not self.worn
-    """
-    (finding,) = reproduce(machine, save("driver.py", driver), conformance=True).findings
-    assert [(step.action, step.args) for step in finding.witness.steps] == [("wait", {"n": 2}), ("press", {})]
 
 
 @pytest.mark.long
