@@ -125,6 +125,17 @@ def editor(home, environment):
     assert editor.leave() == (0, "")
 
 
+def test_written_rules_are_checked_though_their_machine_is_closed(editor, home):
+    lamp = "from polygraph import *\nclass Lamp(Machine):\n    @action\n    def press(self): pass\n"
+    rules = "from polygraph import *\nFORMAT = 1\nclass Rules:\n    machine = 'Lamp'\n    @invariant\n"
+    rules += "    def never(self): return False\n"
+    file = project(home / "lamp", lamp=lamp, **{"lamp.rules": rules}) / "lamp.rules.py"
+    editor.open(file)
+    assert editor.shown(file, "invariant").range.start.line == 5
+    editor.close(file)
+    editor.until(lambda: not editor.diagnostics(file))
+
+
 def test_a_machine_is_checked_as_it_is_opened_edited_and_saved(editor, home, monkeypatch):
     folder = project(home / "the till", till=TILL, limits="MOST = 3\n")
     (folder / "step.txt").write_text("1")

@@ -10,13 +10,14 @@ from lsprotocol import types
 
 from polygraph.core.errors import Fault, describe
 from polygraph.core.files import project_root
-from polygraph.core.rules import rules_file
+from polygraph.core.rules import RULES_SUFFIX, rules_file
 from polygraph.functions.source.files import is_test_file
 from polygraph.lsp.editor import saved_text
 from polygraph.lsp.outline import is_checked
 from polygraph.lsp.runs import Request, run
 from polygraph.lsp.session import Session
 from polygraph.lsp.trust import distrust
+from polygraph.machines.check.reducers import SCRIPTS
 from polygraph.machines.project.discovery import reducer_at
 
 _PAUSE_SECONDS = 0.4
@@ -32,7 +33,8 @@ class Checks:
         self._told: set[str] = set()
 
     def opened(self, file: Path) -> None:
-        self._begin(file, is_quick=False)
+        for each in (file, *self._closed_owner(file)):
+            self._begin(each, is_quick=False)
 
     def edited(self, file: Path) -> None:
         for machine in self._affected(file, only_nearest=True):
@@ -44,6 +46,10 @@ class Checks:
 
     def closed(self, file: Path, *, was_unsaved: bool) -> None:
         self.cancel(file)
+        for machine in self._closed_owner(file):
+            self.cancel(machine)
+            self._session.results.forget(machine)
+            self._session.results.publish()
         if was_unsaved:  # the machines that import it were checked with a text that is now gone
             self.saved(file)
 
@@ -70,7 +76,14 @@ class Checks:
 
         near = (each for each in editor.opened if each != file and each.is_relative_to(root))
         others = [each for each in near if is_checked(each, editor.text(each)) and (is_shared or uses(each))]
-        return [*[file] * (file in editor.opened), *others]
+        return [*([file, *self._closed_owner(file)] if file in editor.opened else []), *others]
+
+    def _closed_owner(self, file: Path) -> list[Path]:
+        """The machine whose written rules these are, unless it is open too."""
+        if not file.name.endswith(RULES_SUFFIX):
+            return []
+        beside = (file.with_name(file.name.removesuffix(RULES_SUFFIX) + end) for end in (".py", *SCRIPTS))
+        return [each for each in beside if os.path.isfile(each) and each not in self._editor.opened]
 
     def _begin(self, file: Path, *, is_quick: bool) -> None:
         self.cancel(file)
