@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import in_process_json
+from helpers import in_process, in_process_json
 
 from polygraph.runtime import Runtime
 
@@ -346,6 +346,22 @@ class Pair(Configuration, network="ordered", in_transit=4):
     def __init__(self):
         self.nodes = {"a": Node("b"), "b": Node("a")}
 """
+
+
+def test_an_archive_of_a_configurations_members_is_not_taken_for_their_whole_past(evolve, tmp_path):
+    url = f"sqlite:///{tmp_path}/pair.db"
+    source = PAIR.replace("@invariant", "@terminal\n    def over(self): return self.seen > 0\n    @invariant")
+    with Runtime(url, machines=[machine_of(source, "Node", tmp_path)]) as runtime:
+        runtime.create("Node", "b", {"peer": "a"})
+        runtime.create("Node", "a", {"peer": "b"}, action="greet")
+    live = tmp_path / f"live_node_{tmp_path.name}.py"
+    in_process("run", "worker", "--until-idle", "--database", url, "--machines", f"{live}::Node")
+    in_process("run", "archive", "--older-than", "0s", "--output", "old.jsonl", "--database", url)
+    subject = evolve(source, [("self.seen = n", "self.seen = n + 0")], "--archive", "old.jsonl")
+    notes = {note["code"]: note["message"] for note in subject["notes"]}
+    assert subject["verdict"] != "clean"
+    assert "1 state on their way" in notes["not-searched"]
+    assert "no instance at `a`" in notes["absent-member"]
 
 
 @pytest.mark.long

@@ -4,7 +4,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from polygraph.core.display import plural
 from polygraph.core.errors import Refusal
+from polygraph.core.evidence import Note, Verdict
 from polygraph.machines.check.session import Target
 from polygraph.machines.evolve.fleet import Fleet, Identity, Snapshot
 from polygraph.machines.systems.plan import BESIDES
@@ -62,6 +64,21 @@ def families_of(fleet: Fleet, machine: str, members: Collection[str] = ()) -> li
         whole = _member(Snapshot("", machine, {}), machine, "", [family(each, each.id) for each in joined])
         groups[None] = Kin(whole, [each.id for each in joined], all(each.tally is not None for each in joined))
     return list(groups.values())
+
+
+def gaps_among_members(fleet: Fleet, members: Collection[str], addresses: list[str]) -> Iterator[Note]:
+    """Where a configuration's family is not what the fleet holds."""
+    stored = [each for each in fleet.snapshots if each.machine in members]
+    present = {each.id for each in (*stored, *fleet.quarantined)}
+    if stored and (absent := [each for each in addresses if each not in present]):
+        listed = ", ".join(f"`{each[:60]}`" for each in absent[:5]) + ", ..." * (len(absent) > 5)
+        message = f"The fleet has no instance at {listed}. Each such member is taken to be in its first state."
+        yield Note("absent-member", message, remedy="If one was archived, give --snapshots that hold every member.")
+    if past := sum(each.status == "past" for each in stored):
+        message = f"An archive does not tell which states the members were in together, so {plural(past, 'state')}"
+        remedy = "Give --database. With no fleet, the old version's reachable states stand in."
+        message += " on their way could not be examined."
+        yield Note("not-searched", message, remedy=remedy, verdict=Verdict.INCONCLUSIVE)
 
 
 def _key(snapshot: Snapshot) -> str:

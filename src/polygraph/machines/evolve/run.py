@@ -19,7 +19,7 @@ from polygraph.machines.check.scope import bound_note, scope_of
 from polygraph.machines.check.session import Target
 from polygraph.machines.evolve import vocabulary
 from polygraph.machines.evolve.crossing import Crossing
-from polygraph.machines.evolve.families import Kin, counting, expecting, families_of
+from polygraph.machines.evolve.families import Kin, counting, expecting, families_of, gaps_among_members
 from polygraph.machines.evolve.families_pairings import pairings_gate
 from polygraph.machines.evolve.fleet import Fleet
 from polygraph.machines.evolve.harm import Hunt, Start, Tolerance
@@ -259,6 +259,8 @@ class _Change:
             kins = self._reachable()
         else:
             kins = families_of(fleet, name, self.old.outline["members"])
+            for note in gaps_among_members(fleet, self.old.outline["members"], self.old.outline["addresses"]):
+                record.note(note, "search")
             if fleet.origin == "snapshots":
                 self.crossing.require_known_fields(kins, written)
         if quarantined := fleet.of(name).quarantined:

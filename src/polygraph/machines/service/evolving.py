@@ -55,6 +55,7 @@ class EvolutionService(MachineService):
             "endings": host.contract.endings if host and host.contract else [],
             "enums": [],
             "records": {},
+            "addresses": _addresses(plan) if plan else [],
             "members": sorted({post.blueprint.name for post in plan.members.values()}) if plan else [],
         }
         if host:
@@ -283,6 +284,12 @@ def _json_type(encoded: Any) -> str:
     if type(encoded) is dict and "$" in encoded:
         return str(encoded["$"])
     return "number" if type(encoded) in (int, float) else type(encoded).__name__
+
+
+def _addresses(plan: Any) -> list[str]:
+    from polygraph.machines.systems.seeding import address_of
+
+    return list(map(address_of, plan.members.values()))
 
 
 def _parameters(function: Callable[..., Any]) -> dict[str, bool]:

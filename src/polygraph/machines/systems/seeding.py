@@ -65,7 +65,7 @@ def _fresh(cls: type) -> Any:
 def _place_of(post: Post, family: Family) -> Post:
     key, name = family["key"], family["machine"]
     if not post.number and post.plan.members:
-        members = {_address_of(each): each for each in post.plan.members.values()}
+        members = {address_of(each): each for each in post.plan.members.values()}
         if (child := members.get(key)) is None or child.blueprint.name != name:
             raise Unheld(f"the configuration has no `{name}` at the address {key!r}", "Add that member to it.")
     elif (child := post.children.get(key)) is None or child.blueprint.name != name:
@@ -74,7 +74,7 @@ def _place_of(post: Post, family: Family) -> Post:
     return child
 
 
-def _address_of(member: Post) -> str:
+def address_of(member: Post) -> str:
     """As the runtime writes it."""
     return str(getattr(member.address, "value", member.address))
 
@@ -159,7 +159,7 @@ def _family(root: Any, post: Post) -> Family:
     counts = outside["tallies"][post.number].counts if "tallies" in outside else ()
     return {
         "machine": post.blueprint.name,
-        "key": _address_of(post) if post.holder else post.key,
+        "key": address_of(post) if post.holder else post.key,
         "state": state,
         "status": "terminal" if is_finished(machine, post) else "active",
         "tally": {kind: [emitted, performed, 0] for kind, emitted, performed in counts},
