@@ -104,7 +104,9 @@ def import_refusal(error: BaseException, file: str, line: int | None) -> Refusal
     """Why a module could not be imported. `file` and `line` are where the project's own code was at the time."""
     if isinstance(error, SyntaxError):
         message = f"The file is not valid Python: {error.msg}."
-        return Refusal("syntax-error", message, "Mend the syntax.", shown(error.filename or file), error.lineno)
+        version = ".".join(map(str, sys.version_info[:2]))
+        remedy = f"Mend the syntax. If it is meant for a newer Python than {version}, use that one."
+        return Refusal("syntax-error", message, remedy, shown(error.filename or file), error.lineno)
     message = f"Importing the file raised {describe(error)}."
     remedy = 'Mend it, or move code that should not run on import under `if __name__ == "__main__":`.'
     if isinstance(error, (Hang, Halt)):

@@ -127,7 +127,7 @@ def _import_problems(subject: ChangeSubject, edits: Edits, facts: Facts, omissio
             if message not in told and len(told) < _MOST_BROKEN:
                 told.add(message)
                 remedy = (
-                    "Mend the syntax."
+                    refusal.remedy
                     if refusal.slug == "syntax-error"
                     else "Declare what it needs, or name an interpreter that has it with --python."
                 )

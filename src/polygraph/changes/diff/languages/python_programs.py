@@ -118,7 +118,8 @@ def inspecting(target: Target, aspect: str, paths: list[str]) -> str:
     if aspect == "constant":
         return _whole(set(), paths, [own], [f"print(repr({target.name}))"])
     body = [
-        f"parameters = inspect.signature({target.name}).parameters.values()",
+        "as_text = {'annotation_format': 4} if sys.version_info >= (3, 14) else {}",  # evaluating one may fail
+        f"parameters = inspect.signature({target.name}, **as_text).parameters.values()",
         "print(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))",
     ]
-    return _whole({"import inspect"}, paths, [own], body)
+    return _whole({"import inspect", "import sys"}, paths, [own], body)
