@@ -32,7 +32,7 @@ def main() -> None:
     given = parser.parse_args()
     local = check(given.model, given.sizes)
     with real_cluster(given.workers) as cluster:
-        check("dinner", [], "--engine=tables", f"--cluster={cluster.address}")  # the workers load numba
+        check("dinner", [], "--engine=tables", f"--cluster={cluster.address}")  # the workers load the kernel
         workers = [psutil.Process(process.pid) for process in cluster.processes]
         before = sum(sum(worker.cpu_times()[:2]) for worker in workers)
         spread = check(given.model, given.sizes, f"--cluster={cluster.address}")

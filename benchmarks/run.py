@@ -108,8 +108,8 @@ def small_checks(folder: Path, repeats: int, managers: int) -> float:
     run = median_runs({"": partial(polygraph, example, {}, folder)}, repeats)[""]
     imports = measure([[sys.executable, "-X", "importtime", "-m", "polygraph", "check", str(example)]], folder)[0]
     bare = measure([[sys.executable, "-c", ""]], folder)[1]
-    numba = "numba loaded" if "numba" in imports else "numba not loaded"
-    print(f"a machine of {run.states} states: {run.seconds:.2f} s ({run.seconds / bare:.0f}x a bare Python), {numba}")
+    kernel = "kernel loaded" if "llvmlite" in imports else "kernel not loaded"
+    print(f"a machine of {run.states} states: {run.seconds:.2f} s ({run.seconds / bare:.0f}x a bare Python), {kernel}")
     return rate
 
 

@@ -38,4 +38,4 @@ def main() -> "NoReturn":
             stream.flush()
         except OSError:
             pass
-    os._exit(status)  # everything is closed by now, and unloading numba takes longer than a small check
+    os._exit(status)  # everything is closed by now, and unloading LLVM takes longer than a small check

@@ -16,7 +16,7 @@ from polygraph.machines.liveness.lassos import BYTES_PER_STATE, LassoFinder, Run
 from polygraph.machines.liveness.walks import STRONG, UNFAIR, WEAK
 from polygraph.machines.search.graph import Graph
 
-#: Work is states and edges, times the rule's combinations of arguments. Below this, loading numba costs more.
+#: Work is states and edges, times the rule's combinations of arguments. Below this, loading the kernel costs more.
 NATIVE_WORK = 150_000
 #: Advice tries other fairness, some twenty times. Past this much work for each try, it speaks only of the witness.
 _MOST_ADVICE_WORK = 20_000_000

@@ -1,1 +1,1 @@
-"""The native half of the table engine. Importing the kernel loads numba."""
+"""The native half of the table engine. Importing the kernel loads numpy and LLVM."""

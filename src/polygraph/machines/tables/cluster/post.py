@@ -107,7 +107,7 @@ class Post:
         return answer
 
     def _open(self) -> None:
-        from polygraph.machines.tables.cluster.shard import Shard  # loads numba, which is too slow for the event loop
+        from polygraph.machines.tables.cluster.shard import Shard  # loads LLVM, which is too slow for the event loop
 
         shape, place = self._shape, self._place
         limit, neighbours = shape["limits"][place], shape["neighbours"][place]
