@@ -114,7 +114,7 @@ def test_a_small_check_imports_no_other_command_and_nothing_heavy():
     homes = {command.function.__module__ for command in COMMANDS.values()}
     assert modules & homes == {"polygraph.commands.check"}
     ours = "cli.running commands.check_folder core.change execution.executor functions llm lsp mcp web"
-    assert not modules & {"numba", "numpy", "rich", *(f"polygraph.{name}" for name in ours.split())}
+    assert not modules & {"llvmlite", "numba", "numpy", "rich", *(f"polygraph.{name}" for name in ours.split())}
 
 
 def test_the_version_is_told_without_the_command_line():

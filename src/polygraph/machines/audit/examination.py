@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 import msgspec
@@ -57,7 +56,7 @@ class Examiner:
                     return Examination(diagnostics(checked))
                 result = Examination(checked=checked)
                 for finding in checked.findings:
-                    session.started = monotonic()
+                    session.restart_clock()
                     self._reproduce(file, model, finding, result)
                 return result
         except Refusal as refusal:

@@ -47,7 +47,7 @@ STAGES = (
     "domain-gap",
 )
 #: A machine is lowered once the states already found hold this much work, counted in executions. Each state costs
-#: one for each action and rule, and the second figure besides. Less than that is done before the kernel could be loaded.
+#: one for each action and rule, and the second figure besides. Less is done before the kernel could be loaded.
 _LOWERING_WORK, _WORK_PER_STATE = 90_000, 15
 _LEAST_STATES = 200
 _GROWTH_ERAS, _STATES_PER_ERA = 4, 12

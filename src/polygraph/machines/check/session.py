@@ -21,6 +21,7 @@ from polygraph.execution.watchdog import Halt
 from polygraph.execution.worker import Limits, Worker, WorkerDied
 from polygraph.machines.check.growth import Growth, Outlook
 from polygraph.machines.model.domains import Additions
+from polygraph.machines.tables.compile_time import compile_time
 
 if TYPE_CHECKING:
     from polygraph.machines.check.reducers import ReducerFiles
@@ -62,7 +63,7 @@ class Session:
         self.settings = settings
         self.monitor = monitor
         self.name = target.name
-        self.started = monotonic()
+        self.restart_clock()
         available = available_memory()
         asked = settings.max_memory
         self.memory_bound = available // 2 if asked is None else parse_size(asked)
@@ -92,7 +93,10 @@ class Session:
 
     @property
     def seconds(self) -> float:
-        return monotonic() - self.started
+        return monotonic() - compile_time.seconds - self._started
+
+    def restart_clock(self) -> None:
+        self._started = monotonic() - compile_time.seconds
 
     def limits(self, share: float = 1.0, *, grace: bool = False) -> Limits:
         """`share` is the worker's part of the memory bound."""

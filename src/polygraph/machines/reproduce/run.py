@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from time import monotonic
 
 from polygraph.core.display import plural
 from polygraph.core.errors import PolygraphError, Refusal, suggest
@@ -95,7 +94,7 @@ class Reproducer:
         if checked.verdict in (Verdict.REFUSED, Verdict.ERROR):
             return
         findings = chosen(checked.findings, wanted) if saved is None else checked.findings
-        session.started = monotonic()  # the search had a time limit of its own
+        session.restart_clock()  # the search had a time limit of its own
         results = [reproduce_finding(model, real, finding) for finding in findings]
         subject.stages.append(Stage("reproduce", "ran") if results else Stage("reproduce", "not-run", "no witness"))
         subject.findings = [result.real for result in results if result.real]
@@ -130,7 +129,7 @@ class Reproducer:
             return
         assert atlas
         subject.stages += [Stage("explore", "ran"), Stage("conform", "ran")]
-        model.session.started = monotonic()
+        model.session.restart_clock()
         walk = Conformance(model, real, atlas)
         try:
             walk.walk()

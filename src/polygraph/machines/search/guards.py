@@ -30,7 +30,7 @@ class Guards:
 
 
 class _Reader:
-    def __init__(self, cls: Any, function: FunctionType, definition: ast.FunctionDef) -> None:
+    def __init__(self, cls: Any, function: Any, definition: ast.FunctionDef) -> None:
         self._cls, self._function, self._definition = cls, function, definition
         self._self, code = definition.args.args[0].arg, function.__code__
         self._own_names = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
@@ -38,7 +38,7 @@ class _Reader:
 
     def _calls(self, node: ast.AST, known: object) -> bool:
         name, function = getattr(getattr(node, "func", None), "id", None), self._function
-        return name not in self._own_names and function.__globals__.get(name, function.__builtins__.get(name)) is known  # type: ignore[arg-type]
+        return name not in self._own_names and function.__globals__.get(name, function.__builtins__.get(name)) is known
 
     def _is_field(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Attribute) or getattr(node.value, "id", None) != self._self:

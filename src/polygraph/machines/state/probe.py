@@ -4,8 +4,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from gc import get_referents
-from itertools import count
-from operator import is_
+from itertools import chain, compress, count, repeat
+from operator import is_, is_not
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -25,6 +25,8 @@ _INERT: tuple[type, ...] = (
 # A memoised function fills its cache, and behaves the same for it.
 _INERT += (type(cache(len)),)
 _MOST_OBJECTS = 20_000
+_FENCE = object()
+_FENCED: Any = (_FENCE,)
 
 
 class Sensor:
@@ -40,31 +42,41 @@ class Sensor:
 class Probe:
     """Compares by identity what objects refer to and what their views yield. A view comes with its object's place."""
 
-    __slots__ = ("_objects", "_views")
+    __slots__ = ("_first", "_objects", "_places", "_views")
 
     def __init__(self, objects: list[Any], views: list[tuple[int, Iterable[Any]]]) -> None:
-        self._objects = [*zip(count(), objects, map(get_referents, objects))]
-        self._views = [(place, view, [*view]) for place, view in views]
+        # All is read in one go, into one list, where a fence follows what each object or view gave.
+        self._objects, self._views = [_FENCED] * (2 * len(objects)), [_FENCED] * (2 * len(views))
+        self._objects[::2], self._views[::2] = objects, [view for _, view in views]
+        self._places = [*range(len(objects)), *[place for place, _ in views]]
+        self._first = self._read()
+
+    def _read(self) -> list[Any]:
+        return [*get_referents(*self._objects), *chain.from_iterable(self._views)]
 
     @property
     def size(self) -> int:
-        return sum(len(first) for *_, first in (*self._objects, *self._views))
+        return len(self._first) - len(self._places)
 
     def untouched(self) -> bool:
-        return not self.changed()
+        now = self._read()
+        return len(now) == len(self._first) and all(map(is_, now, self._first))
 
     def changed(self) -> set[int]:
         """The places of the objects that were written to."""
-        changed = set()
-        for place, item, first in self._objects:
-            now = get_referents(item)
-            if len(now) != len(first) or not all(map(is_, now, first)):
-                changed.add(place)
-        for place, view, first in self._views:
-            now = [*view]
-            if len(now) != len(first) or not all(map(is_, now, first)):
-                changed.add(place)
+        now, first, changed = self._read(), self._first, set[int]()
+        here = there = fences = 0
+        while (same := next(compress(count(), map(is_not, now[here:], first[there:])), None)) is not None:
+            fences += sum(map(is_, first[there : there + same], repeat(_FENCE)))
+            changed.add(self._places[fences])
+            here, there, fences = _past_fence(now, here + same), _past_fence(first, there + same), fences + 1
         return changed
+
+
+def _past_fence(parts: list[Any], at: int) -> int:
+    while parts[at] is not _FENCE:
+        at += 1
+    return at + 1
 
 
 def is_service_class(cls: type) -> bool:

@@ -19,6 +19,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy"}
 #: What every process has.
 _LIBRARY = ("llvm.", "memset", "memcpy", "memmove")
 _REPORTING = ("numba_", "NRT_", "Py", "_Py")
+_POINTER: Any = types.CPointer  # type: ignore[attr-defined]
 
 
 def compile_kernel(function: FunctionType, shape: Shape, name: str) -> bytes:
@@ -27,7 +28,7 @@ def compile_kernel(function: FunctionType, shape: Shape, name: str) -> bytes:
     body = f"{call}; return 1" if function.__annotations__["return"] is None else f"return 2 * {call} + 1"
     names = {"function": _inlined(function), "np": np, "carray": numba.carray, "address": _instruction("address")}
     exec(f"def entry(words): {body}", names)
-    entry = numba.cfunc(types.int64(types.CPointer(types.int64)), **_OPTIONS)(names["entry"])
+    entry = numba.cfunc(types.int64(_POINTER(types.int64)), **_OPTIONS)(names["entry"])
     module = llvm.parse_assembly(entry.inspect_llvm())
     module.get_function(entry.native_name).name = name
     module.link_in(llvm.parse_assembly("\n".join(_stand_ins(module))))
@@ -67,7 +68,7 @@ def _inlined(function: FunctionType) -> Any:
 
 @cache
 def _instruction(name: str) -> Any:
-    return intrinsic(globals()[f"_{name}"])  # type: ignore[no-untyped-call]
+    return intrinsic(globals()[f"_{name}"])
 
 
 def _address(_typing: Any, word: Any) -> Any:
@@ -83,7 +84,7 @@ def _raw(_typing: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
-    return types.CPointer(array.dtype)(array), generate  # type: ignore[attr-defined]
+    return _POINTER(array.dtype)(array), generate
 
 
 def _prefetch(_typing: Any, pointer: Any, offset: Any) -> Any:

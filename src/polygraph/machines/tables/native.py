@@ -21,6 +21,7 @@ from llvmlite import binding as llvm
 
 from polygraph.core.errors import Fault
 from polygraph.core.files import replacing
+from polygraph.machines.tables.compile_time import compile_time
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 #: For an integer, None. For an array, the code of its type. For a tuple, the shapes of its parts.
@@ -73,7 +74,7 @@ def _lay_out(value: Any, words: list[int]) -> Shape:
     if value.ndim != 1 or not value.flags.c_contiguous:
         raise TypeError("a kernel takes only flat arrays")
     words += value.ctypes.data, len(value)
-    return value.dtype.char
+    return str(value.dtype.char)
 
 
 @cache
@@ -106,9 +107,10 @@ def _load(function: FunctionType, shape: Shape) -> Callable[[int], int]:
     name = f"{function.__name__}_{hashlib.sha256(repr(origin).encode()).hexdigest()[:24]}"
     file = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("polygraph") / "kernel") / name
     if not (code := _read_whole(file)):
-        from polygraph.machines.tables.compiler import compile_kernel
+        with compile_time.counted():
+            from polygraph.machines.tables.compiler import compile_kernel
 
-        code = compile_kernel(function, shape, name)
+            code = compile_kernel(function, shape, name)
         with suppress(OSError):
             file.parent.mkdir(parents=True, exist_ok=True)
             with replacing(file) as stream:
