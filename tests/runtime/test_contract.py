@@ -105,7 +105,7 @@ def test_bad_input_is_a_typed_error_and_changes_nothing(runtime):
         (BadPayload, lambda: runtime.instances(limit=0)),
         (BadPayload, lambda: runtime.journal("a", after=2**70)),
         (BadPayload, lambda: runtime.feed("0")),
-        (BadPayload, lambda: runtime.tasks([1])),
+        (BadPayload, lambda: runtime.tasks(status=[1])),
         (BadPayload, lambda: runtime.resume("a", by="")),
         (BadPayload, lambda: Worker(runtime, {"charge": 1})),
         (BadPayload, lambda: Worker(runtime, [print])),

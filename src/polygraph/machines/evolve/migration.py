@@ -31,8 +31,6 @@ class Fault:
 class Migrated:
     #: For each state given: as the new version holds it, or None if it does not get there.
     states: list[Fields | None]
-    old_version: int
-    new_version: int
     #: Whether a migration was added, edited or removed, or some state needed one.
     has_steps: bool
     added: list[str]
@@ -67,9 +65,7 @@ class _Gate:
         self.sides, self.old, self.new, self.given = sides, sides.old, sides.new, states
         self.versions = [version or self.old.version for version in versions]
         has_steps = [s["text"] for s in self.old.steps] != [s["text"] for s in self.new.steps]
-        self.result = Migrated(
-            [*states], self.old.version, self.new.version, has_steps, sides.added, sides.removed, sides.retyped
-        )
+        self.result = Migrated([*states], has_steps, sides.added, sides.removed, sides.retyped)
         self._faults: dict[str, Fault] = {}
 
     def run(self) -> Migrated:
