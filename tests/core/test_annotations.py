@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from helpers import codes, found, witnesses
+from helpers import codes, found, in_process, witnesses
 
 from polygraph import api
 from polygraph.commands import COMMANDS
@@ -66,3 +66,17 @@ def test_a_generic_alias_gives_a_function_inputs_of_its_arguments():
     source = "def f(index: Index[int, str]):\n    return [(k.upper(), v % 2) for k, v in index.items()]\n"
     subject = probed(ALIASES + source)
     assert subject.verdict == "clean"
+
+
+def test_a_change_behind_an_alias_needs_a_migration(write):
+    source = """
+Mode = TypeAliasType("Mode", Literal["a", "b"])
+@dataclass
+class Dial(Machine):
+    modes: tuple[Maybe[Mode], ...] = ()
+    @action
+    def turn(self):
+        self.modes = ("b",)
+"""
+    old, new = write(ALIASES + source, "old.py"), write(ALIASES + source.replace('"b"', '"c"'), "new.py")
+    assert "drafted the migration" in in_process("migrate", old, new).stdout

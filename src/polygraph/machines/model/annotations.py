@@ -1,6 +1,7 @@
 """Annotations as checks on a field's value. A form that cannot be checked accepts anything."""
 
 import operator
+import re
 import sys
 import types
 import typing
@@ -70,6 +71,21 @@ def unwrap(hint: Any) -> Any:
             return hint
 
 
+def _spelled(hint: Any, within: tuple[Any, ...] = ()) -> str:
+    """With each alias written out, since its name stays the same when what it stands for changes."""
+    if (alias := alias_in(hint)) and alias not in within:
+        return _spelled(expanded(hint), (*within, alias))
+    text = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
+    parts = list(get_args(hint))
+    for part in parts:
+        if alias_in(part):
+            name = re.escape(str(part).replace("typing.", ""))
+            text = _spelled(part, within).join(re.split(rf"(?<![\w.'\"]){name}(?![\w['\"])", text))
+        else:
+            parts += get_args(part)
+    return text
+
+
 def is_union(hint: Any) -> bool:
     return get_origin(hint) in (typing.Union, types.UnionType)
 
@@ -92,7 +108,7 @@ class FieldType:
     """`elementwise` is False when changing one member can break the annotation, depending on the other members."""
 
     def __init__(self, hint: Any) -> None:
-        self.text = hint.__name__ if isinstance(hint, type) else str(hint).replace("typing.", "")
+        self.text = _spelled(hint)
         self.elementwise = True
         self._made: dict[int, tuple[Any, list[Check]]] = {}
         self._visiting: set[tuple[int, int]] = set()

@@ -12,6 +12,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, get_args
 
+from polygraph.core.annotations import alias_in, expanded
 from polygraph.core.errors import describe
 from polygraph.core.evidence import Location
 from polygraph.core.files import shown
@@ -157,6 +158,8 @@ def _parts_of(hint: Any, module: str) -> dict[str, dict[str, str]]:
     pending, found = [hint], dict[str, dict[str, str]]()
     for each in pending:
         pending += get_args(each)
+        if alias_in(each) and (value := expanded(each)) not in pending:
+            pending.append(value)
         if isinstance(each, type) and _class_name(each) not in found:
             if issubclass(each, Enum):
                 found[_class_name(each)] = {f"{member.name}={encode(member.value)}": "" for member in each}
