@@ -45,7 +45,7 @@ def field_hints(cls: type) -> tuple[dict[str, Any], list[str]]:
     for base in reversed(cls.__mro__):
         namespace = getattr(sys.modules.get(base.__module__), "__dict__", {})
         nested = {name: value for name, value in vars(base).items() if isinstance(value, type)}
-        if issubclass(base, typing.Generic):  # type: ignore[arg-type]
+        if issubclass(base, typing.Generic):
             nested |= {each.__name__: each for each in vars(base).get("__type_params__", ())}
         for name, annotation in annotations_of(base).items():
             try:
