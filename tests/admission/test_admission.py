@@ -215,9 +215,11 @@ def test_a_runtime_and_verify_refuse_what_differs(change, cause):
     assert in_process("admit", "till.py", "--verify").returncode == 2
 
 
-def test_another_version_of_polygraph_is_refused(monkeypatch):
-    monkeypatch.setattr("polygraph.machines.admission.certificates.__version__", "99")
-    assert "this is 99" in refusal()
+def test_a_certificate_outlasts_an_upgrade_of_polygraph(monkeypatch):
+    monkeypatch.setattr("polygraph.machines.admission.signing.__version__", "0.0.1")
+    assert admit()["verdict"] == "clean"
+    assert any('"0.0.1"' in file.read_text() for file in Path().glob("*.json"))
+    assert runs()
 
 
 @pytest.mark.parametrize(

@@ -111,9 +111,6 @@ def test_a_checkpoint_is_resumed_only_if_nothing_is_changed_or_damaged(grid, mon
     assert "not a checkpoint" in refusal(checkpoint="limits.py")
     assert "constants" in refusal(constants=("N=5",))
     assert "--max-depth" in refusal(max_depth=20)
-    with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "tool_print", lambda: "another")
-        assert "version" in refusal()
     for file in map(Path, ("machine.rules.py", "limits.py", "machine.py")):
         was = file.read_text() if file.exists() else None
         file.write_text(f"{was or ''}# edited\n")
@@ -129,6 +126,8 @@ def test_a_checkpoint_is_resumed_only_if_nothing_is_changed_or_damaged(grid, mon
     assert "format" in refusal()
 
     FILE.write_bytes(saved)
+    assert str(checkpoint.HOME).encode() not in saved
+    monkeypatch.setattr(checkpoint, "tool_print", lambda: "a later version")
     resumed = run(checkpoint=str(FILE), resume=True)
     assert (resumed.stats["resumed"] > 200, counts(resumed)) == (True, (7**4, 4 * 6 * 7**3))
     assert [len(each.witness.steps) for each in resumed.findings] == [2, 18, 24]

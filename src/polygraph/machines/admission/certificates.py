@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from polygraph import __version__
 from polygraph.core.errors import Refusal
 from polygraph.core.files import read_text, shown, write_text
 from polygraph.core.rules import migrations_file, rules_file
@@ -123,8 +122,6 @@ def verified(file: Path, trusted: dict[str, TrustedKey]) -> Certificate:
     code = certificate.code
     if file.name != certificate_file(Path(code.file), code.machine).name:
         raise refusal(f"{file.name} is the certificate of `{code.machine}` in {code.file}.")
-    if certificate.polygraph != __version__:
-        raise refusal(f"`{code.machine}` was admitted by Polygraph {certificate.polygraph}, and this is {__version__}.")
     for acceptance in certificate.acceptances:
         if cause := counts(acceptance, code, trusted):
             message = f"The acceptance of {acceptance.finding} by {acceptance.by} does not count: {cause}."

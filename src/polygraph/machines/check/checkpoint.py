@@ -18,14 +18,14 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from polygraph.core.display import plural
-from polygraph.core.errors import Refusal
+from polygraph.core.errors import Fault, Refusal
 from polygraph.core.evidence import Note, Verdict
 from polygraph.core.files import shown
 from polygraph.execution.watchdog import Halt
 from polygraph.execution.worker import WorkerDied
 from polygraph.machines.check.checkpoint_file import Sections, damaged, refuse, stale, write_sections
 from polygraph.machines.check.explore import Exploration
-from polygraph.machines.check.inputs import WATCHED_SERVICE, Inputs, digest_of, request_of, tool_print
+from polygraph.machines.check.inputs import HOME, WATCHED_SERVICE, Inputs, digest_of, request_of, tool_print
 from polygraph.machines.check.lowered import LoweredRun
 from polygraph.machines.check.run import Check
 from polygraph.machines.check.session import Session
@@ -55,6 +55,7 @@ class _Header:
     levels: list[int]
     words: int
     reviewed: tuple[int, int]
+    tool: str
 
 
 @dataclass
@@ -80,7 +81,7 @@ class CheckpointedCheck(Check):
         session = self.session
         fixed = {f"--{name.replace('_', '-')}": getattr(session.settings, name) for name in _FIXED}
         fixed["--no-symmetry"] = fixed.pop("--symmetry")
-        asked = {"Polygraph's version": tool_print()} | request_of(session.target) | fixed
+        asked = request_of(session.target) | fixed
         self.request = {name: digest_of(value) for name, value in asked.items()}
         self._require_a_place()
         with ExitStack() as closing:
@@ -205,10 +206,11 @@ class _KeptRun(LoweredRun):
 
     def _note_inputs(self) -> None:
         self._inputs.gather(self._exploration, self._check.since)
-        # Installing another package, or compiling a module, changes nothing that the search ran.
+        # Installing another package, or compiling a module, changes nothing that the search ran. A change to
+        # Polygraph itself matters only if it shows in the answers.
         self._inputs.prints.pop("packages", None)
         for prints in self._inputs.prints.values():
-            for path in [path for path in prints if "__pycache__" in path]:
+            for path in [path for path in prints if "__pycache__" in path or Path(path).is_relative_to(HOME)]:
                 del prints[path]
 
     def save(self) -> None:
@@ -218,7 +220,7 @@ class _KeptRun(LoweredRun):
         with suppress(Halt, WorkerDied):
             self._note_inputs()
         levels = search.levels[: mark.level + 1]
-        header = _Header(self._check.request, self._inputs, mark, levels, search.store.size, reviewed)
+        header = _Header(self._check.request, self._inputs, mark, levels, search.store.size, reviewed, tool_print())
         texts = [json.dumps(each, default=vars).encode() for each in (header, self._log[:calls])]
         try:
             write_sections(self._check.path, [texts[0], zlib.compress(texts[1], 1), *search.arrays(mark)])
@@ -243,13 +245,19 @@ class _KeptRun(LoweredRun):
             session.keep_bounds(0, session.settings.timeout)
             if call.stuck:
                 self.stuck(call.level, *call.stuck)
-                continue
-            additions = self.fill(call.level, call.misses)
-            if self._log[-1].answer != call.answer:
-                message = "The machine's code no longer does what it did when the checkpoint was saved."
-                remedy = "Look for something outside the project's files that it reads, such as the environment."
-                raise stale(self._check.path, message, remedy)
-            search.forest.add(additions)
+            else:
+                search.forest.add(self._fill_again(call, is_upgraded=header.tool != tool_print()))
         search.go_to(header.mark, header.levels)
         self._reviewed, self.saved, self.resumed = header.reviewed, header.mark, header.mark.states
         return True
+
+    def _fill_again(self, call: _Call, *, is_upgraded: bool) -> dict[str, Any]:
+        with suppress(*[Fault] * is_upgraded):
+            additions = self.fill(call.level, call.misses)
+            if self._log[-1].answer == call.answer:
+                return additions
+        message = "The machine's code no longer does what it did when the checkpoint was saved."
+        remedy = "Look for something outside the project's files that it reads, such as the environment."
+        if is_upgraded:
+            remedy += " Another version of Polygraph saved it, so try that one too."
+        raise stale(self._check.path, message, remedy)

@@ -17,6 +17,7 @@ from polygraph.machines.check.explore import Exploration
 from polygraph.machines.check.reducers import reducer_request
 from polygraph.machines.check.session import Target
 
+HOME = Path(polygraph.__file__).parent
 WATCHED_SERVICE = "polygraph.machines.service.inputs:WatchedService"
 #: A print that equals no other: the thing changed during the check, or cannot be read twice.
 UNSTEADY = "unsteady"
@@ -34,10 +35,9 @@ def digest_of(value: Any) -> str:
 @cache
 def tool_print() -> str:
     """The code too, since a checkout changes while its version does not."""
-    home = Path(polygraph.__file__).parent
     files = [
-        *home.glob("*.py"),
-        *(f for part in ("core", "execution", "machines") for f in (home / part).rglob("*.py")),
+        *HOME.glob("*.py"),
+        *(f for part in ("core", "execution", "machines") for f in (HOME / part).rglob("*.py")),
     ]
     prints = [hashlib.sha256(file.read_bytes()).hexdigest() for file in sorted(files)]
     return digest_of([polygraph.__version__, sys.version, prints])

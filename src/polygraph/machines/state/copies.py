@@ -113,7 +113,7 @@ class Copy(World):
     def __init__(self, copier: Copier, image: Key) -> None:
         self.objects = objects = copier.build(image)
         super().__init__(copier.snapshots, objects[0])
-        self._copier, self._image = copier, image
+        self._copier = copier
         self._plans: list[_Plan] = list(map(copier.plans.__getitem__, image))
         views: list[tuple[int, Iterable[Any]]] = []
         for at, ((kind, _, _), _, _) in enumerate(self._plans):
