@@ -115,7 +115,7 @@ def transaction() -> Iterator[sqlite3.Connection]:
     file = ledger_file()
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(file, _BUSY_SECONDS, isolation_level=None)) as db:
+        with closing(sqlite3.connect(file, timeout=_BUSY_SECONDS, isolation_level=None)) as db:
             db.execute("BEGIN IMMEDIATE")
             if (version := db.execute("PRAGMA user_version").fetchone()[0]) > LEDGER_FORMAT:
                 raise newer_format("record of spending", version, str(file))

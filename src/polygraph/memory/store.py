@@ -58,7 +58,9 @@ class Store:
         # Even to read, SQLite makes files beside the store. With no log there, the one file is the whole of it.
         frozen = not os.access(file.parent, os.W_OK) and file.exists() and not os.path.exists(f"{file}-wal")
         address = file.as_uri() + "?immutable=1" * frozen
-        self.db = sqlite3.connect(address, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        self.db = sqlite3.connect(
+            address, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
         self.db.row_factory = sqlite3.Row
         try:
             if self.format > STORE_FORMAT:

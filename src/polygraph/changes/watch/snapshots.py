@@ -66,7 +66,7 @@ class Vault:
 
     def __init__(self, file: Path, tree: Path) -> None:
         self.tree = tree
-        self._db = sqlite3.connect(file, 10.0, isolation_level=None, check_same_thread=False)
+        self._db = sqlite3.connect(file, timeout=10.0, isolation_level=None, check_same_thread=False)
         try:
             self._db.execute("PRAGMA synchronous = OFF")
             if not self._db.execute("PRAGMA user_version").fetchone()[0]:

@@ -22,7 +22,9 @@ class Sqlite(Database):
 
     def _connected(self) -> sqlite3.Connection:
         if self._connection is None:
-            connection = sqlite3.connect(self._file, _BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+            connection = sqlite3.connect(
+                self._file, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
             try:
                 connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
             except BaseException:
