@@ -103,7 +103,7 @@ def test_a_folder_names_each_snapshot_by_its_file(tmp_path):
         ('{"n": 1}\n{"n": {"$": "what"}}', 2, "Snapshot 2 cannot be read"),
         ('{"id": 3, "machine": "M", "state": {}}', 1, "`$.id`"),
         ('{"id": "a", "machine": "M", "state": {}}\n' * 2, 2, "also that of"),
-        ('{"n":' + "[" * 5000, 1, "nested too deep"),
+        ('{"n":' + "[" * 1_000_000, 1, "nested too deep"),
     ],
     ids=range(12),
 )

@@ -194,7 +194,7 @@ def test_new_parameters_are_no_crash_but_a_caller_left_behind_is(turn):
 
 def test_a_module_that_no_longer_loads_is_a_finding_unless_a_package_is_missing(turn):
     old = {"a.py": "def f(x: int):\n    return x\n"}
-    (remark,) = review(turn(old, {"a.py": "def f(x: Integer):\n    return x\n"})).subjects[0].remarks
+    (remark,) = review(turn(old, {"a.py": "def f(x=Integer):\n    return x\n"})).subjects[0].remarks
     assert remark.title == "Importing a.py raises NameError: name 'Integer' is not defined"
     report = review(turn(old, {"a.py": f"import not_installed_here\n{old['a.py']}", "b.rs": "fn main() {}\n"}))
     assert report.verdict == "inconclusive"

@@ -16,7 +16,8 @@ from polygraph.machines.model.spec import Spec
 
 _MOST_FUNCTIONS, _MOST_MEMBERS = 400, 64
 _CONSTRUCTORS = ("__init__", "__post_init__", "__new__")
-_SHOWING = ("__repr__", "__str__")
+#: The last two hold a class's annotations since Python 3.14, and lead to all of its members.
+_NEVER_CALLED = ("__repr__", "__str__", "__annotate_func__", "__annotations_cache__")
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -52,7 +53,7 @@ class Reach:
         def is_wanted(name: str) -> bool:
             if name in _CONSTRUCTORS:
                 return constructors
-            return name in names or (name.startswith("__") and name.endswith("__") and name not in _SHOWING)
+            return name in names or (name.startswith("__") and name.endswith("__") and name not in _NEVER_CALLED)
 
         while pending and len(found) < _MOST_FUNCTIONS:
             if id(value := pending.popleft()) not in seen:

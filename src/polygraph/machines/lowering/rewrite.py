@@ -86,8 +86,8 @@ def _build(function: FunctionType, definition: _Definition, tracker: object) -> 
     definition.name, definition.decorator_list, definition.returns = "_pg_lowered", [], None
     arguments = definition.args
     arguments.defaults, arguments.kw_defaults = [], [None] * len(arguments.kwonlyargs)
-    for argument in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs):
-        argument.annotation = None
+    for argument in (*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs, *filter(None, [arguments.kwarg])):
+        argument.annotation = None  # since Python 3.14 it would be code, and be taken below for the function
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     cells[_TRACKER] = CellType(tracker)
     module: Any = ast.parse(f"def outer({', '.join(cells)}): pass")
