@@ -98,6 +98,15 @@ def _prefetch(_typing: Any, pointer: Any, offset: Any) -> Any:
     return types.void(pointer, types.int64), generate
 
 
+def _take_turn(_typing: Any, counter: Any) -> Any:
+    """Adds one to a counter that threads share, and gives what it held."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", args[0], ir.IntType(64)(1), "monotonic")
+
+    return types.int64(counter), generate
+
+
 def _popcount(_typing: Any, word: Any) -> Any:
     return types.int64(types.int64), lambda _context, builder, _signature, args: builder.ctpop(args[0])
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from polygraph.machines.lowering.trees import FIRST_CHANGE, MISSING, QUIET, STOPPED
-from polygraph.machines.tables.native import ahead, kernel, lowest_bit, popcount, prefetch, raw
+from polygraph.machines.tables.native import ahead, kernel, lowest_bit, popcount, prefetch, raw, take_turn
 
 #: Added to a state's tally for each STOPPED leaf, where an accepted move adds one.
 STOPPED_WEIGHT = 1 << 32
@@ -31,6 +31,8 @@ BLOCK, _SET = 256, 4
 _FEW_EDGES, _FEW_BITS, STACK = 12, 16, 64
 _PLACE = (1 << ORIGIN_SHIFT) - 1
 _AHEAD = 24
+#: The blocks that a thread takes at a time. Neighbours have many successors in common.
+_TURN = 8
 _A, _B, _C = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD6E8FEB86659FD93), np.uint64(0xC2B2AE3D27D4EB4E)
 _HALF = np.uint64(32)
 
@@ -167,10 +169,8 @@ def _select(members: Any, mask: Any, pattern: Any, size: Any, planes: Any, chose
     return (a | b | c | d) != 0
 
 
-def _emit(
-    states: Any, size: Any, changes: Any, hits: Any, moved: Any, starts: Any, successors: Any, origins: Any
-) -> None:
-    """Make the successors, sorted by their state. Those of one state stay in the order of their trees."""
+def _sort_hits(hits: Any, moved: Any, starts: Any, ordered: Any) -> None:
+    """By their state. Those of one state stay in the order of their trees."""
     for i in range(BLOCK):
         starts[i] = 0
     for h in range(moved):
@@ -180,12 +180,25 @@ def _emit(
         starts[i], offset = offset, offset + starts[i]
     for h in range(moved):
         hit = hits[h]
-        i, change = hit & _PLACE, hit >> 32
-        place = starts[i]
-        starts[i] = place + 1
-        origins[place] = hit & 0xFFFFFFFF
+        ordered[starts[hit & _PLACE]] = hit
+        starts[hit & _PLACE] += 1
+
+
+def _emit(states: Any, size: Any, changes: Any, hits: Any, moved: Any, met: Any, successors: Any, origins: Any) -> Any:
+    """Make the successors, and give their number. Most were met a moment ago, and `met` may leave those out."""
+    count, rows, recent = 0, len(met) // size, raw(met)
+    for h in range(moved):
+        at, change, difference = (hits[h] & _PLACE) * size, hits[h] >> 32, 0
+        origins[count] = hits[h] & 0xFFFFFFFF
         for w in range(size):
-            successors[place * size + w] = (states[i * size + w] & changes[change + w]) ^ changes[change + size + w]
+            successors[count * size + w] = (states[at + w] & changes[change + w]) ^ changes[change + size + w]
+        if rows:
+            row = (np.int64(_state_hash(successors, count * size, size) >> _HALF) & rows - 1) * size
+            for w in range(size):
+                difference |= recent[row + w] ^ successors[count * size + w]
+                recent[row + w] = successors[count * size + w]
+        count += (difference != 0) | (rows == 0)
+    return count
 
 
 def _partition_of(words: Any, at: Any, size: Any, partitions: Any) -> Any:
@@ -216,13 +229,17 @@ def expand(
         raw(tables[4]),
     )
     walking, hits, spare, recent = raw(scratch[0]), raw(scratch[1]), raw(scratch[2]), raw(scratch[3])
-    planes, stack = raw(scratch[4]), raw(scratch[5])
+    planes, stack, ordered, met = raw(scratch[4]), raw(scratch[5]), raw(scratch[6]), scratch[7]
     summaries, all_states, all_tallies, misses = raw(batch[0]), raw(source), raw(batch[1]), raw(batch[2])
     all_successors, all_origins, all_picks = raw(batch[3]), raw(batch[4]), raw(batch[5])
-    start, step, block, room, most_misses, partitions = shape
+    block, room, most_misses, partitions = shape
     total = len(source) // size
 
-    for number in range(start, (total + block - 1) // block, step):
+    number = -1
+    for _ in range(total):
+        number = number + 1 if (number + 1) % _TURN else take_turn(raw(batch[6])) * _TURN
+        if number * block >= total:
+            break
         summary, first = ahead(summaries, number * (SUMMARY + partitions)), number * block
         if not summary[PENDING]:
             continue
@@ -288,8 +305,11 @@ def expand(
                 ahead(all_successors, number * room * size),
                 ahead(all_picks, number * room * partitions),
             )
-            _emit(states, size, changes, hits, moved, spare, successors, ahead(all_origins, number * room))
-            _deal(successors, moved, size, partitions, room, picks, ahead(summary, SUMMARY))
+            _sort_hits(hits, moved, spare, ordered)
+            moved = _emit(states, size, changes, ordered, moved, met, successors, ahead(all_origins, number * room))
+            _deal(successors, moved, size, partitions, room, picks, spare)
+            for partition in range(partitions):  # not counted here, where another thread's summary is too near
+                summary[SUMMARY + partition] = spare[partition]
             summary[SUCCESSORS], summary[PENDING] = moved, 0
 
 
@@ -310,24 +330,21 @@ def _store(words: Any, at: Any, size: Any, table: Any, shift: Any, last: Any) ->
 
 
 @kernel
-def insert(width: Any, seen: Any, table_shift: Any, batch: Any, new_flags: Any, by_block: Any, shape: Any) -> None:
-    """Store one partition's successors in order, flag each that is new, and count those `by_block`."""
-    size, shift, table, flags = len(width), np.uint64(table_shift), raw(seen), raw(new_flags)
-    summary, successors, picks = raw(batch[0]), raw(batch[3]), raw(batch[5])
+def insert(width: Any, seen: Any, table_shift: Any, batch: Any, by_block: Any, shape: Any) -> None:
+    """Store one partition's successors in order. Its picks then list those that were new, counted `by_block`."""
+    size, shift, table = len(width), np.uint64(table_shift), raw(seen)
     partition, partitions, blocks, room = shape
-    last = len(seen) // size - 1
+    summary, last = raw(batch[0]), len(seen) // size - 1
     for number in range(blocks):
-        first, added = (number * partitions + partition) * room, 0
+        successors = ahead(raw(batch[3]), number * room * size)
+        picks, added = ahead(raw(batch[5]), (number * partitions + partition) * room), 0
         count = summary[number * (SUMMARY + partitions) + SUMMARY + partition]
         for j in range(count + _AHEAD):
             if j < count:
-                row = np.int64(_state_hash(successors, (number * room + picks[first + j]) * size, size) >> shift)
-                prefetch(table, row * size)
-            if j >= _AHEAD:
-                place = number * room + picks[first + j - _AHEAD]
-                if _store(successors, place * size, size, table, shift, last):
-                    flags[place] = 1
-                    added += 1
+                prefetch(table, np.int64(_state_hash(successors, picks[j] * size, size) >> shift) * size)
+            if j >= _AHEAD and _store(successors, picks[j - _AHEAD] * size, size, table, shift, last):
+                picks[added] = picks[j - _AHEAD]
+                added += 1
         by_block[number] = added
 
 
@@ -356,20 +373,29 @@ def refill(width: Any, source: Any, seen: Any, table_shift: Any, partition: Any,
 
 
 @kernel
-def gather(width: Any, batch: Any, new_flags: Any, into: Any, parent_numbers: Any, starts: Any, shape: Any) -> None:
-    """Store each block's flagged successors in order from its start, with their parents, and clear the flags."""
-    size, flags, states, parents = len(width), raw(new_flags), raw(into), raw(parent_numbers)
-    successors, origins = raw(batch[3]), raw(batch[4])
-    first, first_block, last_block, block, room = shape
-    for number in range(first_block, last_block):
-        stored, end, place = starts[number], starts[number + 1], number * room
-        while stored < end:
-            for w in range(size):
-                states[stored * size + w] = successors[place * size + w]
-            parents[stored] = first + number * block + (origins[place] & _PLACE)
-            stored += flags[place]
-            flags[place] = 0
-            place += 1
+def gather(width: Any, batch: Any, by_block: Any, into: Any, starts: Any, scratch: Any, shape: Any) -> None:
+    """Store each block's new successors in order from its start, with their parents. `scratch` stays zero."""
+    size, states, parents, is_new = len(width), raw(into[0]), raw(into[1]), raw(scratch)
+    first, blocks, block, room, partitions = shape
+    for _ in range(blocks):
+        number = take_turn(raw(batch[6]))
+        if number >= blocks:
+            break
+        for partition in range(partitions):
+            picks = ahead(raw(batch[5]), (number * partitions + partition) * room)
+            for j in range(by_block[partition * blocks + number]):
+                is_new[picks[j] >> 6] |= 1 << (picks[j] & 63)
+        successors, origins = ahead(raw(batch[3]), number * room * size), ahead(raw(batch[4]), number * room)
+        stored, at = starts[number], 0
+        while stored < starts[number + 1]:
+            word, is_new[at] = is_new[at], 0
+            while word:
+                place = 64 * at + lowest_bit(word)
+                for w in range(size):
+                    states[stored * size + w] = successors[place * size + w]
+                parents[stored] = first + number * block + (origins[place] & _PLACE)
+                stored, word = stored + 1, word & word - 1
+            at += 1
 
 
 @kernel

@@ -45,7 +45,8 @@ class Instruction:
         raise TypeError(f"{self.name} exists only within a kernel")
 
 
-raw, ahead, prefetch, popcount, lowest_bit = map(Instruction, ("raw", "ahead", "prefetch", "popcount", "lowest_bit"))
+raw, ahead, prefetch, take_turn = map(Instruction, ("raw", "ahead", "prefetch", "take_turn"))
+popcount, lowest_bit = map(Instruction, ("popcount", "lowest_bit"))
 
 
 def kernel(function: _Function) -> _Function:

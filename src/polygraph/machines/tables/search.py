@@ -54,7 +54,7 @@ class TableSearch:
         self._label_batch: Batch | None = None
         self._pool = ThreadPoolExecutor(max(threads - 1, 1))
         self.forest = Forest(len(roles))
-        self._moves = Batch(self.forest, self._trees("action"), threads, moves=True)
+        self._moves = Batch(self.forest, self._trees("action"), threads, moves=True, repeats=False)
         self._terminals = Batch(self.forest, self._trees("terminal"), threads, moves=False)
         self._rules = Batch(self.forest, [], threads, moves=False)
         self._deadlocked = False
@@ -144,7 +144,7 @@ class TableSearch:
 
             def walk(thread: int, pending: list[Batch] = pending, states: Words = states) -> None:
                 for batch in pending:
-                    batch.walk(states, thread, self._threads)
+                    batch.walk(states, thread)
 
             self._parallel(walk, self._threads)
             misses = [miss for batch in pending for miss in batch.misses(states, first)]
@@ -192,7 +192,7 @@ class TableSearch:
         """For states that have been expanded, where no entry is missing."""
         batch.begin(len(states))
         batch.prepare()
-        batch.walk(states, 0, 1)
+        batch.walk(states)
 
     def labels(self, states: Words) -> dict[int, Words]:
         """What each liveness rule says of no more than a batch of expanded states."""

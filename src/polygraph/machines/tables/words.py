@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 Words = NDArray[np.int64]
 _HUGE_PAGE = 2**21
+_ROOM, _MOST_ROOM = 16, 2**27
 
 
 def to_words(numbers: Iterable[int], size: int) -> Words:
@@ -40,3 +41,10 @@ def zeros(count: int, dtype: Any = np.int64, *, dense: bool = False) -> NDArray[
     with suppress(OSError):
         memory.madvise(mmap.MADV_HUGEPAGE if dense else mmap.MADV_NOHUGEPAGE)
     return np.frombuffer(memory, dtype, count)
+
+
+def with_room(count: int, dtype: Any = np.int64) -> NDArray[Any]:
+    """At least `count` zeros, and far more if the system will promise them, since only those written cost anything."""
+    with suppress(MemoryError):
+        return zeros(max(min(count * _ROOM, count + _MOST_ROOM), 2 * count), dtype, dense=True)
+    return zeros(count, dtype, dense=True)

@@ -202,7 +202,7 @@ def _walk(batches: list[Batch], states: Words, numbers: Words) -> dict[str, Any]
     for batch in batches:
         batch.prepare()
         if batch.pending:
-            batch.walk(states, 0, 1)
+            batch.walk(states)
             misses += [(key, int(numbers[m[0]]), *m[1:]) for key, m in batch.keyed_misses(states, 0).items()]
             whole &= not batch.left_misses_out
     return {"misses": misses, "whole": whole} if misses else {}
