@@ -41,6 +41,7 @@ _SEQUENCES: dict[str, Any] = {"tuple": tuple, "frozenset": frozenset, "set": set
 _NESTED = frozenset((list, dict))
 #: Modules whose objects' insides say nothing: loggers, and a worker's stand-ins for functions such as `time.time`.
 _SHOWN_BY_NAME = ("logging", "polygraph.execution.entropy")
+_COMPACT = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
 
 
 class _Undefined(Enum):
@@ -65,7 +66,7 @@ def scrub(text: str) -> str:
 
 def canonical(encoded: Any) -> str:
     """Text that is equal exactly when two encoded values are. (`==` takes `True` for `1`.)"""
-    return json.dumps(encoded, separators=(",", ":"), allow_nan=False)
+    return _COMPACT.encode(encoded)
 
 
 def attributes(value: object) -> dict[str, Any]:

@@ -121,12 +121,11 @@ class _Gate:
         for back in (True, False):
             group = [at for at in behind if (self.versions[at] > last_one_way) is back]
             asked = [(held[at], self.versions[at]) for at in group]
-            first = self.new.ask("migrate", states=asked, attempt=0, back=back)
+            await_first = self.new.begin("migrate", states=asked, attempt=0, back=back)
             # Backwards, so that whatever one call leaves for the next shows too.
-            asked = [each for each, answer in zip(asked, first, strict=False) if "state" in answer][::-1]
-            second = iter(twin.ask("migrate", states=asked, attempt=1, back=False))
-            sound = [at for at, answer in zip(group, first, strict=False) if "state" in answer]
-            others = dict(zip(reversed(sound), second, strict=False))
+            await_second = twin.begin("migrate", states=asked[::-1], attempt=1, back=False)
+            first, second = await_first(), await_second()
+            others = dict(zip(reversed(group), second, strict=False))
             for at in group[len(first) :]:  # not tried after a hang, which is a finding already
                 self.result.states[at] = None
             for at, answer in zip(group, first, strict=False):

@@ -1,7 +1,7 @@
 """Two versions of a machine, each loaded in a worker: their fields, and their chains of migrations."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -31,7 +31,12 @@ class Side:
         self.version = FIRST_VERSION + len(self.steps)
 
     def ask(self, method: str, **arguments: Any) -> Any:
-        return self._worker.call(method, self.session.limits(), **arguments)
+        return self.begin(method, **arguments)()
+
+    def begin(self, method: str, **arguments: Any) -> Callable[[], Any]:
+        """Gives what waits for the answer."""
+        self._worker.send(method, self.session.limits(), **arguments)
+        return self._worker.receive
 
     def twin(self) -> "Side":
         """In another process, under another hash seed."""

@@ -94,7 +94,7 @@ def closed(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 def differing(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
     """The fields in which two stored states differ. The order of fields, here or in an object, does not count."""
-    if first.keys() == second.keys() and canonical([first[name] for name in second]) == canonical([*second.values()]):
+    if first.keys() == second.keys() and repr([*map(first.get, second)]) == repr([*second.values()]):
         return []
     missing = {"$": "missing"}
     return [

@@ -2,8 +2,6 @@
 
 from array import array
 from collections.abc import Iterable
-from functools import partial
-from operator import is_
 from typing import Any
 
 from polygraph.execution.watchdog import Halt, watchdog
@@ -16,9 +14,7 @@ from polygraph.machines.search.graph import MET, OWED, Graph, filled
 from polygraph.machines.search.horizon import STATES_AFTER_FINDING, Horizon
 from polygraph.machines.search.ledger import Ledger
 from polygraph.machines.search.reference import ReferenceSearch
-from polygraph.machines.search.worlds import Source
-from polygraph.machines.state.snapshot import Key, Snapshots
-from polygraph.machines.state.world import World
+from polygraph.machines.state.snapshot import Key
 
 #: A kind of finding, and its name.
 Harm = tuple[str, str]
@@ -47,30 +43,6 @@ class HarmLedger(Ledger):
             self.sites.setdefault((kind, name), {}).setdefault(state, site)
 
 
-class _Flat(World):
-    """A machine whose fields are all immutable, as most of a fleet's are. It is far cheaper to watch than a Copy."""
-
-    is_plain_data = True
-
-    def __init__(self, snapshots: Snapshots, cls: type, fields: dict[str, Any]) -> None:
-        self.snapshots, self.machine, self._cls, self._fields = snapshots, object.__new__(cls), cls, fields
-        self._held = vars(self.machine)
-        self._held.update(fields)
-
-    def untouched(self) -> bool:
-        held, fields = self._held, self._fields
-        is_same = len(held) == len(fields) and all(map(is_, held.values(), fields.values()))
-        return is_same and self._is_intact() and all(map(is_, held, fields))
-
-    def _is_intact(self) -> bool:
-        return type(self.machine) is self._cls and self.machine.__dict__ is self._held
-
-    def restore(self, *, ran_since: bool) -> bool:
-        self._held.clear()
-        self._held.update(self._fields)
-        return self._is_intact()
-
-
 class HarmSearch(ReferenceSearch):
     ledger: HarmLedger
 
@@ -96,29 +68,12 @@ class HarmSearch(ReferenceSearch):
         if self._most:  # the bound is on what the search adds
             horizon.max_states = self._most + len(self.keys) - 1
         self.stopped_early = False
-        self._is_flat: dict[Any, bool] = {}
         self._into: list[list[tuple[int, int]]] = []
 
     def _admit(self, key: Key, machine: Any, parent: int, move: int) -> None:
         if machine is not None:
             self.examiner.check_types(machine, key, len(self.keys), None)
         super()._admit(key, machine, parent, move)
-
-    def source(self, state: int) -> Source:
-        key, copier = self.keys[state], self.worlds.copier
-        if len(key) > 1 or not (self.copying and self.snapshots.exact):
-            return super().source(state)
-        kind = self.snapshots.nodes.listed[key[0]][0]
-        if kind not in self._is_flat:
-            world = super().source(state)()
-            has_slots = any(vars(base).get("__slots__") for base in type(world.machine).__mro__)
-            self._is_flat[kind] = world.is_plain_data and hasattr(world.machine, "__dict__") and not has_slots
-        if not self._is_flat[kind]:
-            return super().source(state)
-        first = copier.build(key)[0]
-        if any(value is first for value in vars(first).values()):
-            return super().source(state)
-        return partial(_Flat, self.snapshots, type(first), vars(first))
 
     def _expand(self, state: int) -> None:
         super()._expand(state)
