@@ -109,9 +109,14 @@ class Exploration:
 
     def start_more_seeds(self, *, needed: bool) -> list[Worker]:
         """Workers under further hash seeds, started once they are needed. They are not yet `ready`."""
-        if needed and not self._more_seeds:
-            self._more_seeds = list(map(self.session.start, _MORE_SEEDS))
+        if needed:
+            self._more_seeds += map(self.session.start, _MORE_SEEDS[len(self._more_seeds) :])
         return self._more_seeds
+
+    def start_a_seed(self) -> None:
+        """One at a time, while the search leaves a core partly idle."""
+        if self.result["hashes"] and all(worker.answered(0) for worker in self._more_seeds[-1:]):
+            self._more_seeds += map(self.session.start, _MORE_SEEDS[len(self._more_seeds) :][:1])
 
     def ask(self, method: str, worker: Worker | None = None, /, **arguments: object) -> Any:
         """A request that follows the search, and so is not bound by what is left of its time."""

@@ -92,7 +92,7 @@ class LoweredRun:
         self._is_nested = plan["nested"]
         session.activity = "loading the kernel (the first time, compiling it)"
         session.tick()
-        self._exploration.start_more_seeds(needed=self._exploration.result["hashes"])  # they load while the kernel does
+        self._exploration.start_a_seed()
         horizon, cluster = self._exploration.horizon, self._cluster
         try:
             engine = self._engine()
@@ -146,6 +146,7 @@ class LoweredRun:
     def fill(self, level: int, misses: "list[Miss]") -> dict[str, Any]:
         self._send(self._workers[0], "fill", level=level, misses=misses)
         self._send(self._workers[1], "repeat", misses=misses)
+        self._exploration.start_a_seed()
         filled, repeated = self._answers("search", self._workers)
         self.executions += len(misses)
         self._rounds += 1

@@ -23,6 +23,8 @@ class Quantifiers:
         self.sites: list[CallSite] = []
         #: By rule and site: whether it has ever had an element, with any of the rule's arguments.
         self.inhabited: dict[tuple[str, CallSite], bool] = {}
+        #: Sites and calls, by number, of which nothing more can be learnt.
+        self._settled: set[tuple[int, int]] = set()
 
     def awaited(self, site: CallSite) -> tuple[str, CallSite] | None:
         """The key in `inhabited`, if a rule is being judged and has yet to see an element here."""
@@ -33,8 +35,13 @@ class Quantifiers:
         return key if rule.role in _ROLES and not self.inhabited.get(key) else None
 
     def watch(self, number: int, elements: Iterable[Any]) -> Iterable[Any]:
-        key = self.awaited(self.sites[number])
-        return self._watched(key, elements) if key else elements
+        if (place := (number, watchdog.board[cells.CALL])) in self._settled:
+            return elements
+        if key := self.awaited(self.sites[number]):
+            return self._watched(key, elements)
+        if current_premises.get() is not None:
+            self._settled.add(place)
+        return elements
 
     def _watched(self, key: tuple[str, CallSite], elements: Iterable[Any]) -> Iterator[Any]:
         self.inhabited.setdefault(key, False)

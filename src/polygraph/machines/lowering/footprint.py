@@ -1,7 +1,7 @@
 """What one execution read and wrote, by slot."""
 
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from polygraph.machines.lowering.layout import ORDER, VALUE, Layout, Slot
@@ -134,10 +134,10 @@ class Footprint:
             self.reads.setdefault(member.parent.child(ORDER), False)
         self.write(member.child(VALUE))
 
-    def matching(self, slot: Slot, identity: Hashable, test: Test) -> Matching:
+    def matching(self, slot: Slot, identity: Hashable, make_test: Callable[[], Test]) -> Matching:
         """`identity` names the test: equal identities must mean equal tests."""
         if (read := self._tested.get((slot, identity))) is None:
-            read = self._tested[slot, identity] = Matching(slot, test, self.atoms.values)
+            read = self._tested[slot, identity] = Matching(slot, make_test(), self.atoms.values)
         self.reads.setdefault(read, False)
         return read
 

@@ -80,23 +80,22 @@ class Loops:
             return self._entries(source, slot, loop, iter(source.items()))
 
         inputs = self._inputs(conditions) if not loop.view and (cls is set or loop.counted) else []
-        tests = self._tests(conditions, inputs)
         identity = (loop.number, share, shares, *inputs)
-        if loop.quantifier and len(tests) > (filters := loop.quantifier[1]):
-            self._await_element(source, loop.quantifier[0], (loop.number, *inputs[:filters]), tests[:filters])
+        if loop.quantifier and len(inputs) > (filters := loop.quantifier[1]):
+            tests = self._tests(conditions, inputs[:filters])
+            self._await_element(source, loop.quantifier[0], (loop.number, *inputs[:filters]), tests)
         complete = loop.counted and len(inputs) == len(conditions) and not loop.view and shares == 1
-        if complete and footprint.count(source, identity, _conjunction(tests)):
+        if complete and footprint.count(source, identity, _conjunction(self._tests(conditions, inputs))):
             return source  # type: ignore[no-any-return]
         if cls is not set:
             return self._sequence(iter(source), slot, loop)
-        if not tests and shares == 1:
+        if not inputs and shares == 1:
             return footprint.use(source)  # type: ignore[no-any-return]
-        read = footprint.matching(slot, identity, self._in_share(_conjunction(tests), share, shares))
-        numbers: list[Any] = footprint.atoms.numbers(source)
-        if None in numbers:
+        read = footprint.matching(slot, identity, lambda: self._in_share(conditions, inputs, share, shares))
+        if (numbers := read.among(source, footprint.atoms)) is None:
             return self._foreign(source, loop)
         # In an order that depends on these members alone, and not on the others.
-        chosen = set(map(footprint.atoms.values.__getitem__, sorted(read.among(numbers))))
+        chosen = set(map(footprint.atoms.values.__getitem__, sorted(numbers)))
         return self._while_unchanged(chosen, source, len(source), loop, conditions, inputs)
 
     def _counted_fields(self, source: Any, slot: Slot, loop: Loop, conditions: Sequence[Condition]) -> list[Any]:
@@ -163,7 +162,7 @@ class Loops:
         if footprint.layout.snapshots.dict_order:
             footprint.reads.setdefault(slot.child(ORDER), True)
         else:
-            footprint.matching(slot, "all", everything)
+            footprint.matching(slot, "all", lambda: everything)
         for key, value in islice(entries, share, None, shares):
             if loop.view in ("", "keys"):
                 yield key
@@ -191,8 +190,8 @@ class Loops:
         values = self.footprint.atoms.values
         return [(test, [values[n] for n in atoms]) for (test, _), atoms in zip(conditions, inputs, strict=False)]
 
-    def _in_share(self, test: Test, share: int, shares: int) -> Test:
-        atoms = self.footprint.atoms
+    def _in_share(self, conditions: Sequence[Condition], inputs: list[Any], share: int, shares: int) -> Test:
+        atoms, test = self.footprint.atoms, _conjunction(self._tests(conditions, inputs))
         return lambda member: atoms.prints[atoms.known[id(member)]] % shares == share and test(member)
 
     def _while_unchanged(

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from polygraph.machines.lowering.layout import Slot
+from polygraph.machines.state.atoms import Atoms
 
 #: A test of one member: True, False, or None where it raises or the member is no atom.
 Test = Callable[[Any], bool | None]
@@ -48,16 +49,19 @@ class Matching(_Tested):
 
     _mask: int = 0
     _variants: int = 0
-    _failing: set[int] = field(default_factory=set)
-    _passing: set[int] = field(default_factory=set)
+    #: By the id of an atom: its number plus one if it matches, and otherwise zero.
+    _marks: dict[int, int] = field(default_factory=dict)
 
-    def among(self, atoms: list[int]) -> set[int]:
-        matching = set(atoms) - self._failing
-        if not matching <= self._passing:
-            self._failing.update([atom for atom in matching if self.verdict(atom) is False])
-            matching -= self._failing
-            self._passing |= matching
-        return matching
+    def among(self, members: set[Any], atoms: Atoms) -> list[int] | None:
+        """The numbers of those that match. None if some member is no atom."""
+        marks = [*map(self._marks.get, map(id, members))]
+        if None not in marks:
+            return [mark - 1 for mark in marks if mark]
+        numbers: list[Any] = atoms.numbers(members)
+        if None in numbers:
+            return None
+        self._marks.update({id(self.atoms[n]): 0 if self.verdict(n) is False else n + 1 for n in numbers})
+        return [number for number in numbers if self.verdict(number) is not False]
 
     @property
     def mask(self) -> int:

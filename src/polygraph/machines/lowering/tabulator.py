@@ -251,7 +251,7 @@ class Tabulator:
     def _account(self, name: str, start: float) -> None:
         self.executions[name] += 1
         self.seconds[name] += stopwatch() - start  # type: ignore[assignment]
-        if self.executions[name] < 64 or not self.executions[name] % 16:
+        if (count := self.executions[name]) < 64 or not count % (16 if count < 1024 else 256):
             reads = [read for read, is_shape in self.footprint.reads.items() if not is_shape]
             width = sum(read.mask.bit_count() for read in reads)
             if width > self.widest.get(name, (-1, []))[0]:

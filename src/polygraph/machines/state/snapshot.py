@@ -38,7 +38,7 @@ class Nodes(dict[Node, int]):
     def __missing__(self, node: Node) -> int:
         number = self[node] = len(self.listed)
         self.listed.append(node)
-        if min(node[2], default=0) < 0:
+        if node[2] and min(node[2]) < 0:
             self.linking.add(number)
         return number
 
