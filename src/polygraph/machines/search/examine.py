@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 from polygraph.core.values import attributes
@@ -13,12 +14,12 @@ from polygraph.machines.model.api import Breach, Effect, Idle, Step, current_pre
 from polygraph.machines.model.clock import OutOfTime, running
 from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
 from polygraph.machines.model.step import ACCEPTED, HUNG, REFUSED, Judgement, Standing, judge, perform
-from polygraph.machines.search.guards import guards_of
+from polygraph.machines.search.guards import Guards, guards_of
 from polygraph.machines.search.ledger import Ledger
 from polygraph.machines.search.screen import Screen
 from polygraph.machines.search.worlds import Source
 from polygraph.machines.state.snapshot import Key, Snapshots
-from polygraph.machines.state.world import World, watched
+from polygraph.machines.state.world import Reach, World, watched
 
 #: What came of a state's calls, leaving out plain refusals and rules that hold. For a move: the successor and a
 #: hash of the effects, or a word for what went wrong. For a rule: a word.
@@ -54,8 +55,6 @@ class Examiner:
         self.last_chance: dict[str, int] = {}
         #: Paths at which a state held a module-level object that a step changed.
         self.changed_shared: set[str] = set()
-        self._guards = [guards_of(spec.cls, call.function) for call in spec.calls]
-        self._reaches = [None if call.is_counted else self._guards[call.number].reach for call in spec.calls]
         #: Spares calls that are sure to be refused. It costs a little to make, so only a search has one.
         self.screen: Screen | None = None
         self.repeats = 0
@@ -65,6 +64,14 @@ class Examiner:
         self._well_typed = defaultdict[int, set[tuple[int, int]]](set)
         #: Seconds by name, when a profile is wanted.
         self.seconds: dict[str, float] | None = None
+
+    @cached_property
+    def _guards(self) -> list[Guards]:
+        return [guards_of(self.spec.cls, call.function) for call in self.spec.calls]
+
+    @cached_property
+    def _reaches(self) -> list[Reach]:
+        return [None if call.is_counted else self._guards[call.number].reach for call in self.spec.calls]
 
     def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: Sequence[Call] | None = None) -> Row:
         """Judge the state, then try `moves`: by default all of them, and then deadlock is judged too."""

@@ -9,6 +9,8 @@ from polygraph.machines.state.probe import Probe
 from polygraph.machines.state.snapshot import Key, Memo, Node, Snapshots
 from polygraph.machines.state.world import Reach, World
 
+#: A plan holds a whole container, and where there are this many, most are used once.
+_MOST_PLANS = 20_000
 _UNBUILT: Any = object()
 _CONTAINERS: dict[Any, Callable[[list[Any]], Any]] = {
     LIST: list,
@@ -23,11 +25,11 @@ class Copier:
     def __init__(self, snapshots: Snapshots) -> None:
         self.snapshots = snapshots
         self.values = snapshots.atoms.values
-        self.plans = Memo(self._plan)
+        self.plans = Memo(self._plan, _MOST_PLANS)
         #: Nodes of kinds so simple that a copy needs no checking.
         self._simple: set[int] = set()
         self.built_in: set[int] = set()
-        self._roots, self._containers = Memo(self._root), Memo(self._container)
+        self._roots, self._containers = Memo(self._root, _MOST_PLANS), Memo(self._container, _MOST_PLANS)
         self._shapes: dict[object, Shape] = {}
         self._remembered: dict[object, Remembered] = {kind: {} for kind in _CONTAINERS}
         #: Sets of mutable objects. A change to one member can move all of them within a key.

@@ -4,6 +4,7 @@ A key lists the state's mutable objects in the order that a breadth-first walk m
 node. A node is (kind, label, references). A reference is an atom's number, or `~n` for the key's nth object.
 """
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
@@ -44,10 +45,13 @@ class Nodes(dict[Node, int]):
 
 
 class Memo(dict[int, Any]):
-    def __init__(self, compute: Callable[[int], Any]) -> None:
-        self._compute = compute
+    def __init__(self, compute: Callable[[int], Any], most: float = math.inf) -> None:
+        """Past `most` entries, it begins afresh."""
+        self._compute, self._most = compute, most
 
     def __missing__(self, number: int) -> Any:
+        if len(self) >= self._most:
+            self.clear()
         value = self[number] = self._compute(number)
         return value
 
