@@ -84,16 +84,19 @@ def compare(
 
 
 def scaling(folder: Path, repeats: int, managers: int) -> list[str]:
-    """Start-up is the peak of a check that loads the kernel and finds hardly any states."""
+    """Start-up is a check that loads the kernel and finds hardly any states."""
     check = partial(polygraph, MODELS / "twophase.py", {"N": managers}, folder)
     runs = median_runs({count: partial(check, f"--workers={count}") for count in "12"}, repeats)
-    start_up = polygraph(MODELS / "twophase.py", {"N": 3}, folder, "--engine=tables").peak_bytes
+    start_up = polygraph(MODELS / "twophase.py", {"N": 3}, folder, "--engine=tables")
     one, two, label = runs["1"], runs["2"], f"twophase N={managers}"
     print(f"\n{label}: {two.states:,} states; {one.seconds:.2f} s on one thread, and {two.seconds:.2f} s on two")
-    print(f"its peak is {show_size(two.peak_bytes)}, and start-up's {show_size(start_up)}", flush=True)
+    gain = (one.seconds - start_up.seconds) / (two.seconds - start_up.seconds)
+    print(f"start-up takes {start_up.seconds:.2f} s, and without it two threads are {gain:.2f} times as fast")
+    print(f"its peak is {show_size(two.peak_bytes)}, and start-up's {show_size(start_up.peak_bytes)}", flush=True)
+    each = (two.peak_bytes - start_up.peak_bytes) / two.states
     return [
         target(f"two threads against one, {label}", one.seconds / two.seconds, 1.6),
-        target(f"bytes a state above start-up, {label}", (two.peak_bytes - start_up) / two.states, 32, at_most=True),
+        target(f"bytes a state above start-up, {label}", each, 32, at_most=True),
     ]
 
 
@@ -104,8 +107,10 @@ def small_checks(folder: Path, repeats: int, managers: int) -> float:
         {"": partial(polygraph, MODELS / "twophase.py", {"N": managers}, folder, "--engine=reference")}, repeats
     )
     rate = runs[""].states / runs[""].seconds
-    print(f"\nreference engine, twophase N={managers}: {rate:,.0f} states a second")
     run = median_runs({"": partial(polygraph, example, {}, folder)}, repeats)[""]
+    print(f"\nreference engine, twophase N={managers}: {rate:,.0f} states a second")
+    if runs[""].seconds > 1.5 * run.seconds:
+        print(f"without the time of a small check: {runs[''].states / (runs[''].seconds - run.seconds):,.0f}")
     imports = measure([[sys.executable, "-X", "importtime", "-m", "polygraph", "check", str(example)]], folder)[0]
     bare = measure([[sys.executable, "-c", ""]], folder)[1]
     kernel = "kernel loaded" if "llvmlite" in imports else "kernel not loaded"
@@ -119,6 +124,7 @@ def main() -> None:
     parser.add_argument("--small", action="store_true", help="sizes that take seconds")
     parser.add_argument("--smoke", action="store_true", help="tiny sizes and untuned peers: only the counts matter")
     parser.add_argument("--all-peers", action="store_true", help="run TLC on the largest sizes too, for minutes each")
+    parser.add_argument("--targets", action="store_true", help="only the sizes that have targets")
     parser.add_argument("--largest", action="store_true", help="also twophase N=10, on one thread and on two")
     parser.add_argument("--repeats", type=int, default=1, help="report the median of so many runs")
     options = parser.parse_args()
@@ -131,7 +137,7 @@ def main() -> None:
     is_large, targets = not (options.smoke or options.small), list[str]()
     with tempfile.TemporaryDirectory() as name:
         folder, repeats = Path(name), options.repeats
-        for row in LARGE if is_large else SMOKE if options.smoke else SMALL:
+        for row in (TARGETED if options.targets else LARGE) if is_large else SMOKE if options.smoke else SMALL:
             model, sizes, peers = row
             if model in (options.models or [model]):
                 chosen = list(dict.fromkeys([*peers, *["TLC"] * options.all_peers]))
@@ -141,7 +147,7 @@ def main() -> None:
                     unmeasured = TARGET_ROW.format(what, "not run", f"at least {times}", "needs --all-peers")
                     ratio = peer in runs and runs[peer].seconds / runs["Polygraph"].seconds
                     targets.append(target(what, ratio, times) if ratio else unmeasured)
-        for model, sizes in SHAPES if is_large else ():
+        for model, sizes in SHAPES if is_large and not options.targets else ():
             if model in (options.models or [model]):
                 compare(model, sizes, [], folder, repeats, tuned=True)
         if is_large and "twophase" in (options.models or ["twophase"]):

@@ -5,7 +5,9 @@ from helpers import codes, counts, found, note
 
 #: The first states are examined with no shortcut, so everything of interest happens at n == 90.
 LATE = """
-    import time
+    import enum, time
+
+    Level = enum.IntEnum("Level", {"LATE": 90})
 
     class Odd:
         def __contains__(self, n):
@@ -80,7 +82,7 @@ def test_a_write_is_seen_however_it_reaches_the_field(check, change):
 
 
 def test_a_refusal_that_first_happens_late_counts_as_seen(check):
-    source = late("require(self.n != 90, 'seen')", "require(self.n != 100, 'unseen')", "self.marks.discard(k)")
+    source = late("require(self.n != Level.LATE, 'seen')", "require(self.n != 100, 'unseen')", "self.marks.discard(k)")
     subject = check(source, engine="reference")
     assert counts(subject) == (100, 298)
     assert "unseen" in note(subject, "refusal-never-seen").message

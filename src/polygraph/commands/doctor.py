@@ -22,6 +22,11 @@ _EXTRAS = {
     "llm": (("anthropic", "openai"), "language models"),
     "solver": (("z3",), "solving branch conditions"),
     "draw": (("pygraphviz", "resvg_py"), "pictures"),
+    "web": (("sse_starlette", "starlette", "uvicorn"), "the HTTP servers"),
+    "mcp": (("mcp",), "serving coding agents"),
+    "lsp": (("pygls",), "serving editors"),
+    "postgres": (("psycopg",), "running machines on PostgreSQL"),
+    "cluster": (("distributed",), "--cluster"),
 }
 
 

@@ -11,6 +11,10 @@ _EVENTS = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PostToolUseFailur
 _LARGEST_EVENT = 2**25
 
 
+class _BadEvent(Exception):
+    """Its message is the whole story."""
+
+
 def handle_standard_input() -> None:
     name, folder, child = "", "", None
     try:
@@ -18,9 +22,9 @@ def handle_standard_input() -> None:
         name, session, cwd = (event.get(key) for key in ("hook_event_name", "session_id", "cwd"))  # type: ignore[assignment]
         folder = cwd = os.path.realpath(cwd if isinstance(cwd, str) and cwd else os.getcwd())
         if name not in _EVENTS:
-            raise ValueError(f"The event {str(name)[:60]!r} is not one of {', '.join(_EVENTS)}")
+            raise _BadEvent(f"The event {str(name)[:60]!r} is not one of {', '.join(_EVENTS)}")
         if not isinstance(session, str) or not session:
-            raise ValueError("The event has no session_id")
+            raise _BadEvent("The event has no session_id")
         if name == "PostToolUseFailure":  # an edit that fails changes nothing, but a command that fails may
             if event.get("tool_name") != "Bash":
                 return
@@ -46,7 +50,9 @@ def handle_standard_input() -> None:
         try:
             from polygraph.core.errors import describe
 
-            log_trouble(folder or os.getcwd(), str(name), describe(error))
+            log_trouble(
+                folder or os.getcwd(), str(name), str(error) if isinstance(error, _BadEvent) else describe(error)
+            )
         except BaseException:
             return
     finally:
@@ -56,16 +62,16 @@ def handle_standard_input() -> None:
 
 def _read_event() -> dict[str, object]:
     if sys.stdin is None or sys.stdin.isatty():
-        raise ValueError("This command reads an agent's event from standard input; see `polygraph hook --help`")
+        raise _BadEvent("This command reads an agent's event from standard input; see `polygraph hook --help`")
     data = sys.stdin.buffer.read(_LARGEST_EVENT + 1)
     if len(data) > _LARGEST_EVENT:
         for _ in range(32):  # so that the sender's write does not fail
             sys.stdin.buffer.read(_LARGEST_EVENT // 2)
-        raise ValueError("The event is larger than 32 MiB")
+        raise _BadEvent("The event is larger than 32 MiB")
     try:
         event = json.loads(data.decode(json.detect_encoding(data), "replace"))
     except ValueError as error:
-        raise ValueError(f"The event on standard input is not JSON: {error}") from None
+        raise _BadEvent(f"The event on standard input is not JSON: {error}") from None
     if not isinstance(event, dict):
-        raise ValueError("The event is not a JSON object")
+        raise _BadEvent("The event is not a JSON object")
     return event

@@ -7,6 +7,7 @@ import ast
 import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import EnumType
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -46,8 +47,13 @@ class _Reader:
         is_private = node.attr.startswith("__")
         return not is_private and not hasattr(inspect.getattr_static(self._cls, node.attr, None), "__get__")
 
+    def _is_enum_member(self, node: ast.AST) -> bool:
+        if not isinstance(node, ast.Attribute) or (name := getattr(node.value, "id", None)) in self._own_names:
+            return False
+        return isinstance(owner := self._function.__globals__.get(name), EnumType) and node.attr in owner.__members__
+
     def _is_harmless(self, node: ast.AST) -> bool:
-        is_simple = not isinstance(node, ast.expr) or isinstance(node, _HARMLESS)
+        is_simple = not isinstance(node, ast.expr) or isinstance(node, _HARMLESS) or self._is_enum_member(node)
         return is_simple or self._is_field(node) or self._calls(node, len) or self._calls(node, require)
 
     def last_line(self) -> int:

@@ -57,4 +57,4 @@ class Worlds:
 
 def calm_the_collector() -> None:
     """A search allocates millions of tuples that are never garbage."""
-    gc.set_threshold(20_000, 20, 1000)
+    gc.set_threshold(20_000, 500, 1000)
