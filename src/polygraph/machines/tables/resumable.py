@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from numpy.typing import NDArray
+
 from polygraph.machines.lowering.tabulator import Miss
 from polygraph.machines.search.horizon import Horizon
 from polygraph.machines.search.mark import Mark
@@ -40,10 +42,10 @@ class ResumableSearch(TableSearch):
         self._has_overflowed |= overflowed
         return overflowed
 
-    def arrays(self, mark: Mark) -> tuple[Words, Words]:
+    def arrays(self, mark: Mark) -> tuple[Words, NDArray[Any]]:
         return self.store.states[: mark.states], self.store.parents[: mark.states]
 
-    def load(self, mark: Mark, size: int, read: Callable[[Words], None]) -> None:
+    def load(self, mark: Mark, size: int, read: Callable[[NDArray[Any]], None]) -> None:
         """Take in the saved states, of `size` words each. The trees are still to be filled."""
         self.store = Store(self._first, size, self._threads)
         self.store.restore(mark.states, read, self._on_every_thread)

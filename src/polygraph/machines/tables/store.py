@@ -1,8 +1,10 @@
 """Every state found: exactly, in breadth-first order, with its parent, and in hash tables that threads share out."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from polygraph.machines.tables import kernel
 from polygraph.machines.tables.batch import Batch
@@ -76,7 +78,7 @@ class Store:
             parents, self.parents = self.parents, with_room(rows, np.uint32)
             self.parents[: self.count] = parents[: self.count]
 
-    def restore(self, count: int, read: Callable[[Words], None], parallel: Parallel) -> None:
+    def restore(self, count: int, read: Callable[[NDArray[Any]], None], parallel: Parallel) -> None:
         """Become a store of `count` states. `read` fills their words, and then their parents."""
         self._reserve(count + 1)
         read(self.states[:count])
