@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -36,6 +37,39 @@ class Meter(Machine):
     def in_range(self):
         return 0 <= self.low < 50 and 0 <= self.high < SIZE
 """
+TICKET = """from dataclasses import dataclass
+from polygraph import Machine, action, invariant, require, terminal
+
+@dataclass
+class Ticket(Machine):
+    uses: int = 0
+
+    @action
+    def use(self):
+        require(self.uses < 3, "used up")
+        self.uses += 1
+
+    @invariant
+    def not_overused(self):
+        return self.uses <= 3
+
+    @terminal
+    def used_up(self):
+        return self.uses == 3
+"""
+FILL = """import sys
+from concurrent.futures import ThreadPoolExecutor
+from polygraph.runtime import Runtime
+from ticket import Ticket
+
+def use_up(number):
+    runtime.create("Ticket", f"t-{number}", action="use")
+    runtime.dispatch(f"t-{number}", "use")
+    runtime.dispatch(f"t-{number}", "use")
+
+with Runtime("sqlite:///tickets.db", machines=[Ticket]) as runtime, ThreadPoolExecutor(16) as pool:
+    list(pool.map(use_up, range(int(sys.argv[1]))))
+"""
 FUNCTION = "def scaled_{n}(amount: int, label: str) -> str:\n    return label.strip() + str({body})\n\n\n"
 
 
@@ -54,12 +88,16 @@ def state(number: int) -> dict[str, int]:
 
 
 def traces(folder: Path, count: int) -> str:
-    steps = [(state(n), state(n) | {"low": (n + 1) % 50}) for n in range(count)]
-    lines = (json.dumps({"pre": pre, "action": "tick", "data": {"by": 1}, "post": post}) for pre, post in steps)
+    lines, pre = [], state(0)
+    for number in range(1, count + 1):
+        action, field, size = ("tick", "low", 50) if number % 51 else ("turn", "high", 20)
+        post = pre | {field: (pre[field] + 1) % size}
+        lines.append(json.dumps({"pre": pre, "action": action, "data": {"by": 1}, "post": post}))
+        pre = post
     return write(folder, "steps.ndjson", "".join(f"{line}\n" for line in lines))
 
 
-def functions(folder: Path, count: int, within: str = "code", body: str = "amount + {n}") -> str:
+def functions(folder: Path, count: int, within: str = "shop", body: str = "amount + {n}") -> str:
     for first in range(0, count, 10):
         texts = (FUNCTION.format(n=n, body=body.format(n=n)) for n in range(first, min(first + 10, count)))
         write(folder, f"{within}/part_{first}.py", "".join(texts))
@@ -77,9 +115,42 @@ def diff(folder: Path, count: int) -> list[str]:
     return ["--old", old, "--new", new, "--budget", str(10 * count), "--no-model"]
 
 
+def commit(folder: Path) -> None:
+    git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@example.invalid"]
+    for words in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Start"]):
+        subprocess.run([*git, *words], cwd=folder, check=True, capture_output=True)
+
+
+def gate(folder: Path, count: int) -> list[str]:
+    for number in range(count):
+        write(folder, f"ticket_{number}.py", TICKET)
+    commit(folder)
+    return ["--base", "main"]
+
+
+def review(folder: Path, count: int) -> list[str]:
+    """One function changes, among so many."""
+    functions(folder, count)
+    commit(folder)
+    edited = folder / "shop" / "part_0.py"
+    edited.write_text(edited.read_text().replace("amount + 1)", "1 + amount)"))
+    return ["shop", "--budget", "5", "--no-model"]
+
+
+def stored(folder: Path, count: int, *more: str) -> list[str]:
+    write(folder, "ticket.py", TICKET)
+    subprocess.run([sys.executable, "-c", FILL, str(count)], cwd=folder, check=True)
+    return ["--database", "sqlite:///tickets.db", *more]
+
+
 #: For each command: what grows, its usual number, and the arguments for so many.
 CASES: dict[str, tuple[str, int, Callable[[Path, int], list[str]]]] = {
     "check": ("states", 100_000, lambda at, n: [meter(at, n), "--timeout", "3600"]),
+    "draw": ("states", 1000, lambda at, n: [meter(at, n), "--group-by=low", "--output=meter.svg"]),
+    "rules harvest": ("states", 100, lambda at, n: [meter(at, n), "--dry-run"]),
+    "rules grade": ("states", 100, lambda at, n: [meter(at, n)]),
+    "traces generate": ("states", 500, lambda at, n: [meter(at, n), "--output=made"]),
+    "traces validate": ("windows", 10_000, lambda at, n: [traces(at, n), "--allow-unfinished"]),
     "replay": ("windows", 10_000, lambda at, n: [meter(at, 1000), "--traces", traces(at, n)]),
     "rules export": (
         "windows",
@@ -87,9 +158,16 @@ CASES: dict[str, tuple[str, int, Callable[[Path, int], list[str]]]] = {
         lambda at, n: [meter(at, 1000), "--traces", traces(at, n), "--output=o.jsonl"],
     ),
     "evolve": ("instances", 10_000, evolve),
+    "gate": ("machines", 3, gate),
+    "run list": ("instances", 1000, lambda at, n: stored(at, n, "--where=uses=0")),
+    "run audit": ("instances", 1000, lambda at, n: stored(at, n, "--machines=ticket.py")),
+    "run export": ("instances", 1000, lambda at, n: stored(at, n, "--machines=ticket.py", "--output=live.ndjson")),
+    "run archive": ("instances", 1000, lambda at, n: stored(at, n, "--older-than=0s", "--output=old.jsonl")),
+    "run simulate": ("runs", 100, lambda at, n: ["--machines", write(at, "ticket.py", TICKET), f"--runs={n}"]),
     "analyze": ("functions", 1000, lambda at, n: [functions(at, n)]),
     "probe": ("functions", 10, lambda at, n: [functions(at, n), "--calls", "1000", "--no-model"]),
     "diff": ("functions", 5, diff),
+    "review": ("functions", 1000, review),
 }
 
 
@@ -97,7 +175,7 @@ def measured(command: str, count: int) -> tuple[float, int]:
     """It ends the benchmark unless the verdict is clean."""
     with tempfile.TemporaryDirectory() as name:
         write(folder := Path(name), "polygraph.toml", "")
-        words = [sys.executable, "-m", "polygraph", *command.split(), *CASES[command][2](folder, count), "--json"]
+        words = [sys.executable, "-m", "polygraph", *command.split(), *CASES[command][2](folder, count)]
         return measure([words], folder)[1:]
 
 
