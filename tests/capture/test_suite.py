@@ -66,6 +66,7 @@ def test_each_test_gives_one_file_and_the_same_one_again_under_xdist():
     assert refused.rejected == "ValueError: paid already" and "test_twice" in refused.file
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -21,7 +21,7 @@ def _escaped(character: str) -> str:
 
 def comment(label: str, text: str, indent: str) -> list[str]:
     """Each line is a quoted string, so that no tool takes a part of it for a directive."""
-    # `#` too is escaped, since linters look for `# noqa` anywhere in a comment.
+    # A hash sign too is escaped, since linters look for their directives anywhere in a comment.
     parts = textwrap.wrap(text, WIDTH - len(indent) - len(label) - 8, replace_whitespace=False, expand_tabs=False)
     lines = [quoted(part).replace("#", r"\x23") for part in parts or [""]]
     return [f"{indent}# {' ' * len(label) if at else label} {line}" for at, line in enumerate(lines)]
