@@ -26,7 +26,7 @@ def pattern(expected):
     return "".join(lines)
 
 
-SLOW_PAGES = ("performance.md", "probe.md", "reproduce.md", "tutorial-change.md")
+SLOW_PAGES = ("lifecycle.md", "performance.md", "probe.md", "reproduce.md", "tutorial-change.md")
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def install(kind):
 
 
 @pytest.mark.sampled(2)
-@pytest.mark.parametrize("kind", ["wheel", "git URL"])
+@pytest.mark.parametrize("kind", ["git URL", "wheel"])
 def test_an_installed_tool_gives_the_same_answers_under_a_projects_own_interpreter(write, kind):
     package = install(kind)
     assert (package / "py.typed").exists()

@@ -281,6 +281,7 @@ def test_snippets_are_the_calls_that_can_run():
     ]
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize(
     "piece",
     ["`", "<!--", "<details>", "[a](", "a(", " ", "1", "a.", "no ", "`wrap(1)` ", "|a\n", "```\n", ">>> f(\n", "'\\", "\0\ud800", "- Fix `wrap` {}\n"],

@@ -40,6 +40,7 @@ def test_what_is_optional_and_absent_is_no_problem():
     assert found["node"].startswith("ok: 22.1.0") and found["java"].startswith("ok: 21.0.2")
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
 def test_an_endpoint_is_asked_for_its_models_and_sent_no_prompt(provider, monkeypatch):
     monkeypatch.setenv("MINE", "made-up-key-1")

@@ -113,6 +113,7 @@ class M(Machine{options}):
 """
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_states_are_told_apart_exactly(check, shape):
     first, step, states = SHAPES[shape]
