@@ -156,7 +156,10 @@ class CheckpointedCheck(Check):
             subject.notes.append(Note("no-checkpoint", message, remedy="Make room, or name another file."))
         if states := (run and run.saved and run.saved.states) or (self.earlier and self.earlier[0].mark.states):
             message = f"{name} holds the search as far as {plural(states, 'state')}."
-            subject.notes.append(Note("checkpoint", message, remedy="Run the same command with --resume to carry on."))
+            remedy = "Run the same command with --resume to carry on."
+            if end in ("max-states", "max-depth"):
+                remedy = f"It cannot be resumed with a higher --{end}. To go further, delete it and begin again."
+            subject.notes.append(Note("checkpoint", message, remedy=remedy))
         elif not (run and run.trouble):
             why = self.stages["search"].detail if "search" in self.stages else "the check was cut short"
             message = f"Nothing was saved, since only the table engine's search can be ({why})."

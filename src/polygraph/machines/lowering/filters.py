@@ -17,6 +17,8 @@ _PURE = (
     ast.Compare,
 )
 _PURE_CALLS = ("len", "abs", "isinstance", "type", "bool")
+#: The built-ins that are done with a generator when they return.
+EAGER = ("any", "all", "sum", "len", "min", "max", "sorted", "list", "set", "tuple", "frozenset", "next")
 
 IsBuiltin = Callable[[ast.AST, tuple[str, ...]], bool]
 
@@ -55,6 +57,37 @@ def loop_conditions(loop: ast.For) -> list[ast.expr]:
     if len(first.body) == 1 and isinstance(first.body[0], ast.Continue):
         return conjuncts(first.test, holds=False)
     return conjuncts(first.test) if len(loop.body) == 1 else []
+
+
+def outlives(loop: ast.For | ast.comprehension, definition: ast.AST) -> bool:
+    """Whether the loop's variable may be read after its turn, when it could hold an element that a filter leaves out.
+
+    `definition` is the variable's scope: the function, or the comprehension.
+    """
+    names = names_in(loop.target)
+
+    def is_read(node: ast.AST, own: set[str], is_deferred: bool) -> bool:
+        """Within `node`, the `own` names hold the element of a loop's present turn."""
+        if isinstance(node, ast.Name):
+            return node.id in names - own and not isinstance(node.ctx, ast.Store)
+        if isinstance(node, ast.AugAssign) and getattr(node.target, "id", "") in names - own:
+            return True
+        parts = [(child, own) for child in ast.iter_child_nodes(node)]
+        if isinstance(node, ast.For) and (node is loop or not any(each is loop for each in ast.walk(node))):
+            parts = [(child, own | names_in(node.target) if child in node.body else own) for child, _ in parts]
+        elif isinstance(node, ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp):
+            bound = names_in(*(generator.target for generator in node.generators))
+            inner = bound if is_deferred and isinstance(node, ast.GeneratorExp) else own | bound
+            first, *others = node.generators
+            rest = [child for child, _ in parts if not isinstance(child, ast.comprehension)]
+            parts = [(first.iter, own), *((child, inner) for child in (*first.ifs, *others, *rest))]
+        elif isinstance(node, ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef) and node is not definition:
+            parameters = {each.arg for each in ast.walk(node.args) if isinstance(each, ast.arg)}
+            parts = [(child, own if child is node.args else parameters) for child, _ in parts]
+        is_eager = isinstance(node, ast.Call) and getattr(node.func, "id", "") in EAGER
+        return any(is_read(child, held, not is_eager) for child, held in parts)
+
+    return is_read(definition, set(), True)
 
 
 def leading_conditions(target: ast.expr, tests: list[ast.expr], is_builtin: IsBuiltin) -> list[Condition]:

@@ -15,12 +15,14 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from polygraph.machines.lowering.filters import (
+    EAGER,
     conjuncts,
     function_of,
     leading_conditions,
     loop_conditions,
     names_in,
     only_field,
+    outlives,
 )
 from polygraph.machines.lowering.split import GUARD, SHARED, split_rule
 from polygraph.machines.model.source import definition_of, is_users
@@ -135,6 +137,9 @@ class _Rewriter(ast.NodeTransformer):
         suspends = any(isinstance(n, ast.Yield | ast.YieldFrom) for n in nodes)
         self.returns_reference = isinstance(definition, ast.FunctionDef) and not suspends
         self.rebinds_unseen = bool(self.outer_names) or any(isinstance(n, ast.NamedExpr) for n in nodes)
+        #: Loops that must meet every element, since their variable is read later.
+        self.unfiltered: set[ast.AST] = {n for n in nodes if isinstance(n, ast.For) and outlives(n, definition)}
+        self.unfiltered |= {g for n in nodes if isinstance(n, _Comprehension) for g in n.generators if outlives(g, n)}
         self.shared_loops: list[int] = []
         self.variables = {n.arg for n in ast.walk(definition.args) if isinstance(n, ast.arg)}
         self._spread_references(nodes)
@@ -203,8 +208,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def _note_consumer(self, call: ast.Call, loop: Any) -> None:
         """What a built-in does with a comprehension can make more of its elements irrelevant."""
-        eager = ("any", "all", "sum", "len", "min", "max", "sorted", "list", "set", "tuple", "frozenset", "next")
-        loop.consumed = self.is_builtin(call.func, eager)
+        loop.consumed = self.is_builtin(call.func, EAGER)
         if not loop.consumed or len(loop.generators) > 1:
             return
         generator, element, consumer = loop.generators[0], loop.elt, call.func.id  # type: ignore[attr-defined]
@@ -360,7 +364,8 @@ class _Rewriter(ast.NodeTransformer):
         receiver = (
             (pair and not isinstance(pair[0], ast.Starred) and pair[1]) if view in ("items", "enumerate") else target
         )
-        conditions = [] if self.rebinds_unseen else leading_conditions(target, tests, self.is_builtin)
+        is_whole = self.rebinds_unseen or loop in self.unfiltered
+        conditions = [] if is_whole else leading_conditions(target, tests, self.is_builtin)
         pairs = [
             ast.Tuple([c.test, function_of([], ast.Tuple(list(map(self.reference, c.inputs)), ast.Load()))], ast.Load())
             for c in conditions

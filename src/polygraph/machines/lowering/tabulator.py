@@ -58,6 +58,8 @@ class Tabulator:
         self.seconds = Counter[str]()
         #: The states that executions led to. Every value that any step writes is in one of them.
         self.successors: set[Key] = set()
+        #: The states at which an action was run and accepted, with the name of one such action.
+        self.origins: dict[Key, str] = {}
         #: For each action or rule, the most that one of its executions read.
         self.widest: dict[str, tuple[int, list[str]]] = {}
         for tree, job in enumerate(self.jobs):
@@ -154,6 +156,7 @@ class Tabulator:
 
         self.ledger.accepted.add(move.name)
         self.successors.add(after)
+        self.origins[key] = move.name
         successor = bits if after == key else self.layout.encode(after)
         known = 0
         for read in (*footprint.reads, *footprint.writes):

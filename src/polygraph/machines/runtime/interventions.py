@@ -87,7 +87,9 @@ def _task(batch: Batch, id: str, statuses: Collection[str], noun: str) -> TaskRo
     for (instance,) in batch.database.run("SELECT instance FROM polygraph_tasks WHERE id = ?", [id]):
         batch.instance(instance)  # instances are locked before their tasks
     if not (task := batch.task(id)) or task.status not in statuses:
-        raise UnknownTask(f"There is no {noun} with the id {id[:250]!r}.", "List them, and copy an id.")
+        instead = f" Its status is `{task.status}`." if task else ""
+        remedy = "`polygraph run tasks` lists them, with their ids."
+        raise UnknownTask(f"There is no {noun} with the id {id[:250]!r}.{instead}", remedy)
     return task
 
 

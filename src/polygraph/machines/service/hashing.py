@@ -1,6 +1,6 @@
 """Whether a machine might behave differently under another hash seed, judged from its code and its states.
 
-This only decides how many seeds are tried. Two always are.
+This only decides how many seeds are tried, and whether sets are tried in other orders. Two seeds always are.
 """
 
 import dis
@@ -56,6 +56,19 @@ def _is_seeded_set(value: object) -> bool:
     return isinstance(value, set | frozenset) and len(value) > 1 and any(type(member) is not int for member in value)
 
 
+def _wraps_objects(spec: Spec, snapshots: Snapshots) -> bool:
+    return any(kind.cls not in (None, spec.cls) for kind, _, _ in snapshots.nodes.listed)
+
+
+def may_show_order(spec: Spec, module: ModuleType, snapshots: Snapshots) -> bool:
+    """Whether the order of a set in the state could matter. Most rules loop, and so only what they call counts."""
+    if all(kind.ordered or len(members) < 2 for kind, _, members in snapshots.nodes.listed):
+        return False
+    rules = [code for call in spec.calls if call.role != "action" and (code := code_of(call.function))]
+    acting = list(_acting_code(spec, module))
+    return _has(acting, _SHOWS_ORDER) or _has(rules, (_SHOWS_ORDER[0], ())) or _wraps_objects(spec, snapshots)
+
+
 def may_depend_on_hashes(spec: Spec, module: ModuleType, snapshots: Snapshots) -> bool:
     codes, atoms = list(_acting_code(spec, module)), snapshots.atoms.values
     if _has(codes, ({"hash"}, ())):
@@ -65,5 +78,5 @@ def may_depend_on_hashes(spec: Spec, module: ModuleType, snapshots: Snapshots) -
         not kind.ordered and len(members) > 1 and any(m < 0 or type(atoms[m]) is not int for m in members)
         for kind, _, members in snapshots.nodes.listed
     )
-    wraps_objects = any(kind.cls not in (None, spec.cls) for kind, _, _ in snapshots.nodes.listed)
+    wraps_objects = _wraps_objects(spec, snapshots)
     return (holds_sets and wraps_objects) or ((holds_sets or _has(codes, _MAKES_SETS)) and _has(codes, _SHOWS_ORDER))

@@ -7,7 +7,7 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 from polygraph.core.errors import Refusal
-from polygraph.core.evidence import Finding, Triage, Witness
+from polygraph.core.evidence import Finding, Note, Triage, Witness
 from polygraph.core.values import canonical, encode
 from polygraph.execution.entropy import entropy
 from polygraph.execution.importing import use_unsaved
@@ -38,7 +38,7 @@ from polygraph.machines.service.composition import (
     spec_of,
     teller_for,
 )
-from polygraph.machines.service.hashing import may_depend_on_hashes
+from polygraph.machines.service.hashing import may_depend_on_hashes, may_show_order
 from polygraph.machines.service.lasso import confirm_lasso
 from polygraph.machines.service.observations import (
     growing_fields,
@@ -322,6 +322,7 @@ class MachineService:
                 *weak_evidence(ledger, complete=complete),
                 *hidden_state(self.search, changed),
                 *standstill,
+                *(self._set_order_notes() if complete else ()),
                 *self._symmetry.notes,
                 *(self.host.notes() if self.host else ()),
             ],
@@ -332,6 +333,14 @@ class MachineService:
             "emits": self.spec.can_emit and (ledger.saw_an_effect or not complete),
             "seconds": self.search.examiner.seconds or {},
         }
+
+    def _set_order_notes(self) -> list[Note]:
+        if self.host or self.ledger.suspects or not may_show_order(self.spec, self._module, self.snapshots):
+            return []
+        from polygraph.machines.service.set_order import set_order_notes
+
+        tabled = self._tables.tabulator.origins if self.ledger is not self.search.ledger else {}
+        return list(set_order_notes(self.search, tabled))
 
     def _unreached(self, goal: Call) -> Finding:
         witness = Witness(self._teller.fields(construct(self.spec)))
