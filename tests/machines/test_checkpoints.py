@@ -154,6 +154,11 @@ def test_a_resumed_search_stops_where_one_run_does(grid, options):
     assert (counts(last), last.findings) == (counts(whole), whole.findings)
 
 
+def test_a_search_that_met_a_fixed_bound_is_not_offered_for_resuming(grid):
+    remedy = note(run(checkpoint=str(FILE), max_states=1800), "checkpoint").remedy
+    assert "cannot be resumed with a higher --max-states" in remedy
+
+
 def test_a_search_by_the_reference_engine_says_that_nothing_was_saved(grid):
     subject = run(checkpoint=str(FILE), max_states=50)
     assert "only the table engine" in note(subject, "no-checkpoint").message
