@@ -57,6 +57,8 @@ class LoweredRun:
         self._known: dict[str, Any] = {"suspects": [], "reached": []}
         #: For each move, the states at which it was run and accepted.
         self._accepted: dict[int, list[int]] = {}
+        #: For each rule that was split, a state in which the twin found it false.
+        self._broken: dict[int, int] = {}
         self._rounds = 0
         self._reviewed = (0, 0)
         self._visited = 0
@@ -128,6 +130,7 @@ class LoweredRun:
         self._session.activity = "validating"
         everything = self._session.settings.validate == "all"
         try:
+            self._validate_parts()
             self._validate_visited()
             self._validate(
                 range(self._visited, search.expanded) if everything else self._sample(), grace=not everything
@@ -152,7 +155,9 @@ class LoweredRun:
         self._rounds += 1
         self._absorb(filled)
         for miss, ours, theirs in zip(misses, filled["answers"], repeated["answers"], strict=True):
-            if ours == "unexplained" or theirs not in (None, ours):
+            if theirs == "broken":  # the whole rule is, though this part of it may hold
+                self._broken.setdefault(self._calls[miss[2]][1], miss[0])
+            if ours == "unexplained" or theirs not in (None, "broken", ours):
                 self._disagree(miss[0], *self._calls[miss[2]])
             if isinstance(ours, list):
                 self._accepted.setdefault(miss[2], []).append(miss[0])
@@ -213,6 +218,13 @@ class LoweredRun:
             reads = f", and reads {', '.join(costliest['reads'][:3])}" if costliest["reads"] else ""
             reason = f"they do not pay: `{costliest['name']}` ran {plural(costliest['executions'], 'time')}{reads}"
             raise Abandoned("search", reason)
+
+    def _validate_parts(self) -> None:
+        """Where a rule is false, some part of it must have been."""
+        suspected = {name for _, name, _ in self._known["suspects"]}
+        for rule, state in self._broken.items() if self.tally.end in ("complete", "findings") else ():
+            if self._session.call_of(rule)[0] not in suspected and not self.failed_past_depth:
+                self._disagree(state, None, rule)
 
     def _validate_visited(self) -> None:
         if not self._visited:

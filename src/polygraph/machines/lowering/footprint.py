@@ -26,6 +26,8 @@ class Footprint:
         self.altered: set[int] = set()
         #: Why this execution cannot be trusted, if it cannot.
         self.trouble = ""
+        #: Whether an expression is being evaluated ahead of its turn, which may never come.
+        self.is_peeking = False
         self._alive: list[list[Any]] = []
         self._tested: dict[Hashable, Any] = {}
 

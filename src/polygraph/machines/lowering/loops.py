@@ -5,10 +5,13 @@ from itertools import islice
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
+from polygraph.execution.entropy import entropy
 from polygraph.machines.lowering.footprint import MAPPINGS, Footprint, everything
 from polygraph.machines.lowering.layout import ORDER, VALUE, Slot
 from polygraph.machines.lowering.reads import Test
+from polygraph.machines.model.api import Rejected
 from polygraph.machines.model.source import CallSite
+from polygraph.machines.model.timekeeping import timekeeper
 from polygraph.machines.state.snapshot import Key
 
 #: A test of an element, and a function that gives the test's other arguments.
@@ -27,7 +30,6 @@ class Loop(NamedTuple):
     by_reference: bool
     #: Whether the outcome depends only on how many elements meet the conditions.
     counted: bool
-    statement: bool
     #: For the loop of an `all(...)`: where that is, and how many of the conditions are the loop's own filters.
     quantifier: tuple[CallSite, int] | None
     #: For a counted loop: the one attribute of an element that it looks at, if there is one.
@@ -96,7 +98,7 @@ class Loops:
             return self._foreign(source, loop)
         # In an order that depends on these members alone, and not on the others.
         chosen = set(map(footprint.atoms.values.__getitem__, sorted(numbers)))
-        return self._while_unchanged(chosen, source, len(source), loop, conditions, inputs)
+        return self._while_unchanged(chosen, source, len(source), conditions, inputs)
 
     def _counted_fields(self, source: Any, slot: Slot, loop: Loop, conditions: Sequence[Condition]) -> list[Any]:
         """Stand-ins for the records of a list or dict, if all that matters is how many have a field that passes."""
@@ -141,10 +143,17 @@ class Loops:
         return self._shared(enumerate(elements) if loop.view == "enumerate" else iter(elements), loop, self.guard)
 
     def _shared(self, elements: Iterator[Any], loop: Loop, passed: Callable[[Any], Any]) -> Iterator[Any]:
-        share, shares = self.shares[loop.number]
-        for size, element in enumerate(islice(elements, share, None, shares), 1):
-            self.sizes[loop.number] = max(self.sizes.get(loop.number, 1), size)
-            yield passed(element)
+        """The first share takes the state's own objects. They are read whole, and may come in order of address."""
+        (share, shares), dealt = self.shares[loop.number], 0
+        for element in elements:
+            is_dealt = not self._holds_state(element)
+            if share == (dealt % shares if is_dealt else 0):
+                self.sizes[loop.number] = max(self.sizes.get(loop.number, 1), dealt + is_dealt)
+                yield passed(element)
+            dealt += is_dealt
+
+    def _holds_state(self, value: Any) -> bool:
+        return id(value) in self.footprint.places or (type(value) is tuple and any(map(self._holds_state, value)))
 
     def _hand_over(self, slot: Slot, value: Any, loop: Loop) -> Any:
         self.footprint.read(slot, value)
@@ -177,10 +186,13 @@ class Loops:
         """The atoms that each condition takes, for as many conditions from the first as take only atoms."""
         found: list[Any] = []
         for _, inputs in conditions:
+            self.footprint.is_peeking = True
             try:
                 numbers = tuple(map(self.footprint.atoms.number, inputs()))
-            except Exception:
+            except (Exception, Rejected):
                 break
+            finally:
+                self.footprint.is_peeking = False
             if None in numbers:
                 break
             found.append(numbers)
@@ -195,24 +207,22 @@ class Loops:
         return lambda member: atoms.prints[atoms.known[id(member)]] % shares == share and test(member)
 
     def _while_unchanged(
-        self, chosen: set[Any], source: Any, size: int, loop: Loop, conditions: Sequence[Condition], inputs: list[Any]
+        self, chosen: set[Any], source: Any, size: int, conditions: Sequence[Condition], inputs: list[Any]
     ) -> Iterator[Any]:
-        def verify() -> None:
-            if len(source) != size or (any(inputs) and self._inputs(conditions[: len(inputs)]) != inputs):
-                self.footprint.trouble = "a loop changes the set that it runs over, or what its condition reads"
-
         for member in chosen:
             yield member
-            if loop.statement:
-                verify()
-        verify()
+            if len(source) != size or (any(inputs) and self._inputs(conditions[: len(inputs)]) != inputs):
+                self.footprint.trouble = "a loop changes the set that it runs over, or what its condition reads"
 
 
 def _conjunction(tests: list[BoundTest]) -> Test:
     def test(member: Any) -> bool | None:
+        """An answer is kept, so one that came from a clock or from randomness is none."""
+        before = entropy.reads + timekeeper.reads
         try:
-            return all(condition(member, *inputs) for condition, inputs in tests)
-        except Exception:
+            passes = all(condition(member, *inputs) for condition, inputs in tests)
+        except (Exception, Rejected):
             return None
+        return passes if entropy.reads + timekeeper.reads == before else None
 
     return test

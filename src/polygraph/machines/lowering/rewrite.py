@@ -325,7 +325,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_For(self, node: ast.For) -> Any:
         tests = loop_conditions(node)
         changing = names_in(*node.body, context=ast.Store) & names_in(*tests)
-        elements = self._elements(node, [] if changing else tests, statement=True)
+        elements = self._elements(node, [] if changing else tests)
         node.iter = ast.Constant(None)
         self.generic_visit(node)
         node.iter = elements
@@ -340,7 +340,7 @@ class _Rewriter(ast.NodeTransformer):
             if generator.is_async:
                 generator.iter = self.visit(generator.iter)
             else:
-                generator.iter = self._elements(generator, tests if prompt else [], statement=False)
+                generator.iter = self._elements(generator, tests if prompt else [])
             generator.target = self.visit(generator.target)
             generator.ifs = [self.test(test) for test in generator.ifs]
         self.generic_visit(node)
@@ -349,7 +349,14 @@ class _Rewriter(ast.NodeTransformer):
 
     visit_GeneratorExp = visit_ListComp = visit_SetComp = visit_DictComp = _comprehension
 
-    def _elements(self, loop: ast.For | ast.comprehension, tests: list[ast.expr], *, statement: bool) -> ast.expr:
+    def _peek(self, inputs: list[ast.expr]) -> ast.Lambda:
+        """Every lookup goes through the tracker, which stops one that might have an effect."""
+        variables, self.variables = self.variables, self.variables | names_in(*inputs)
+        values = list(map(self.reference, inputs))
+        self.variables = variables
+        return function_of([], ast.Tuple(values, ast.Load()))
+
+    def _elements(self, loop: ast.For | ast.comprehension, tests: list[ast.expr]) -> ast.expr:
         source, target, view = loop.iter, loop.target, ""
         if not self.may_refer(source) and not hasattr(loop, SHARED):
             return self.visit(source)  # type: ignore[no-any-return]
@@ -366,15 +373,13 @@ class _Rewriter(ast.NodeTransformer):
         )
         is_whole = self.rebinds_unseen or loop in self.unfiltered
         conditions = [] if is_whole else leading_conditions(target, tests, self.is_builtin)
-        pairs = [
-            ast.Tuple([c.test, function_of([], ast.Tuple(list(map(self.reference, c.inputs)), ast.Load()))], ast.Load())
-            for c in conditions
-        ]
+        pairs = [ast.Tuple([each.test, self._peek(each.inputs)], ast.Load()) for each in conditions]
         number = next(_loop_numbers)
         if hasattr(loop, SHARED):
             self.shared_loops.append(number)
         counted = getattr(loop, "counted", False) and len(conditions) == len(tests)
+        counted = counted and bool(conditions or isinstance(target, ast.Name))  # only a condition tries the unpacking
         by_reference = bool(receiver and self._is_local(receiver))
         field = only_field(target, tests) if counted else ""
-        shape = (number, view, by_reference, counted, statement, getattr(loop, "quantifier", None), field)
+        shape = (number, view, by_reference, counted, getattr(loop, "quantifier", None), field)
         return _tell("elements", self.reference(source), shape, ast.Tuple(list(pairs), ast.Load()), like=loop.iter)

@@ -29,7 +29,8 @@ def split_rule(definition: ast.FunctionDef, is_builtin: IsBuiltin) -> list[ast.F
     parts = _Splitter(is_builtin).parts(last.value, True)
     if len(parts) > _MOST_PARTS or (len(parts) == 1 and not any(hasattr(n, SHARED) for n in ast.walk(parts[0]))):
         return []
-    assigned = {argument.arg for argument in definition.args.args[1:]}.union(*map(_assigned, body[:-1]))
+    parameters = [*definition.args.posonlyargs, *definition.args.args, *definition.args.kwonlyargs]
+    assigned = {parameter.arg for parameter in parameters[1:]}.union(*map(_assigned, body[:-1]))
     guards = [ast.Expr(ast.Name(name, ast.Load())) for name in sorted(assigned & names_in(last))]
     for guard in guards:
         setattr(guard, GUARD, True)
@@ -47,7 +48,10 @@ def _assigned(node: ast.AST) -> set[str]:
         return {node.name}
     if isinstance(node, ast.Name):
         return names_in(node, context=ast.Store)
-    return set() if isinstance(node, ast.comprehension) else set().union(*map(_assigned, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.comprehension):
+        return set()
+    captured = node.name if isinstance(node, ast.MatchAs | ast.MatchStar) else getattr(node, "rest", None)
+    return set(filter(None, [captured])).union(*map(_assigned, ast.iter_child_nodes(node)))
 
 
 def _returns(statement: ast.stmt, answer: bool) -> bool:

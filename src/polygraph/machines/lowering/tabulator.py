@@ -101,8 +101,7 @@ class Tabulator:
             self.executions[job.call.name] += 1
             if isinstance(first, tuple):
                 first = [self.layout.encode(first[0]), first[1], self.layout.history]
-            # Where the whole rule fails, any one part of it may still hold.
-            answers.append(None if first in (HUNG, "refusal") or (job.part and first is False) else first)
+            answers.append(None if first in (HUNG, "refusal") else "broken" if job.part and first is False else first)
         return answers
 
     def examine(self, index: int, key: Key, moves: list[Call] | None, examiner: Examiner | None = None) -> Row:

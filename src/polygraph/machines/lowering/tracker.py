@@ -1,8 +1,9 @@
 """What lowered code calls. Each method does the real operation on the real object, and records its footprint."""
 
 import sys
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from enum import Enum
 from functools import cache, partial
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any
@@ -37,6 +38,27 @@ def _look_up(cls: Any, name: str) -> Any:
 
 
 _access: Callable[[type, str], Any] = cache(_look_up)
+
+
+def _finds_by_running_code(cls: type, name: str) -> bool:
+    if issubclass(cls, Enum | type):
+        return False
+    found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+    getter = getattr(type(found), "__get__", None)
+    return isinstance(found, property) or isinstance(getter, FunctionType) or hasattr(cls, "__getattr__")
+
+
+_runs_code: Callable[[type, str], bool] = cache(_finds_by_running_code)
+
+
+def _is_plain_lookup(container: Any, key: Any) -> bool:
+    if type(container) is defaultdict:
+        return key in container
+    return type(container) in (list, dict, deque, OrderedDict, Counter, str, range) or isinstance(container, tuple)
+
+
+class _MayHaveEffects(Exception):
+    """Stops an expression that is being peeked at."""
 
 
 class Tracker:
@@ -122,6 +144,8 @@ class Tracker:
         return parent
 
     def attribute(self, owner: Any, name: str) -> Any:
+        if self.footprint.is_peeking and _runs_code(type(owner), name):
+            raise _MayHaveEffects
         if (slot := self.places.get(id(owner))) is None:
             return getattr(owner, name)
         access = _access(type(owner), name)
@@ -133,7 +157,8 @@ class Tracker:
 
     def attribute_value(self, owner: Any, name: str) -> Any:
         """`use(attribute(...))`, with no further call for what is no part of the state."""
-        value = self.attribute(owner, name) if id(owner) in self.places else getattr(owner, name)
+        is_watched = id(owner) in self.places or self.footprint.is_peeking
+        value = self.attribute(owner, name) if is_watched else getattr(owner, name)
         return self.use(value) if id(value) in self.places else value
 
     def change_attribute(self, owner: Any, name: str) -> Any:
@@ -149,6 +174,8 @@ class Tracker:
 
     def item(self, container: Any, key: Any) -> Any:
         footprint = self.footprint
+        if footprint.is_peeking and not _is_plain_lookup(container, key):
+            raise _MayHaveEffects
         if id(container) not in self.places:
             return container[key]
         if slot := footprint.element(container, key):

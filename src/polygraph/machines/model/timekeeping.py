@@ -42,6 +42,8 @@ class Timekeeper:
     def __init__(self) -> None:
         #: Told each object on the way to a clock, and the link taken from it; or None where all of it matters.
         self.observe: Callable[[Any, Link | None], object] = lambda owner, link: None
+        #: How often any clock has been asked for.
+        self.reads = 0
         self._homes: dict[type, _Home | None] = {}
 
     def build(self, cls: type) -> Any:
@@ -83,6 +85,7 @@ class Timekeeper:
 
     def current(self) -> Clock | None:
         """The clock that answers now. None for the real one."""
+        self.reads += 1
         scope = running.scope
         if type(scope) is Entered or type(scope) is Building:
             return scope.clock
