@@ -390,4 +390,4 @@ def _beyond_the_clock(unreached: Finding) -> Note:
     return Note("goal-undecided", message, unreached.location, remedy, Verdict.INCONCLUSIVE)
 
 
-_BLIND = ("unreadable-state", "shared-state", "set-order", "abandoned-task", "unconfirmed")
+_BLIND = ("unreadable-state", "shared-state", "set-order", "changed-class", "abandoned-task", "unconfirmed")

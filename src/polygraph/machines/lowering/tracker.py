@@ -15,6 +15,7 @@ from polygraph.machines.lowering.loops import Loops
 from polygraph.machines.lowering.rewrite import lower
 from polygraph.machines.model.api import implies, implies_at, require
 from polygraph.machines.model.history import count_step, emitted, happened, watch
+from polygraph.machines.model.source import is_descriptor
 from polygraph.machines.model.timekeeping import timekeeper
 from polygraph.machines.state.kinds import kind_of
 
@@ -33,7 +34,7 @@ def _look_up(cls: Any, name: str) -> Any:
         return _METHOD
     if type(found) is MemberDescriptorType:
         return _FIELD if "__slots__" in vars(found.__objclass__) and not hasattr(cls, "__getattr__") else _OTHER
-    inert = type(found) in (staticmethod, classmethod) or not hasattr(type(found), "__get__")
+    inert = type(found) in (staticmethod, classmethod) or not is_descriptor(found)
     return _FIELD if inert and not hasattr(cls, "__getattr__") else _OTHER
 
 

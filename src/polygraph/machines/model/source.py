@@ -169,6 +169,10 @@ def call_site(code: CodeType, offset: int) -> CallSite:
     return code.co_filename, line or 0, column or 0
 
 
+def is_descriptor(value: object) -> bool:
+    return any(hasattr(type(value), hook) for hook in ("__get__", "__set__", "__delete__"))
+
+
 def call_at(file: str, last_line: int, last_column: int) -> ast.Call | None:
     calls = (node for node in ast.walk(syntax_of(file)) if isinstance(node, ast.Call))
     return next((call for call in calls if (call.end_lineno, call.end_col_offset) == (last_line, last_column)), None)

@@ -75,10 +75,12 @@ class Examiner:
 
     def examine(self, index: int, key: Key, source: Source, visit: Visit, moves: Sequence[Call] | None = None) -> Row:
         """Judge the state, then try `moves`: by default all of them, and then deadlock is judged too."""
-        board, ledger, reaches = watchdog.board, self.ledger, self._reaches
+        board, ledger = watchdog.board, self.ledger
         board[cells.ITEM] = index
         row: Row = {}
         world = source()
+        is_as_read = type(world.machine) is self.spec.cls  # a step may have assigned to `__class__`
+        reaches: Sequence[Reach] = self._reaches if is_as_read else [None] * len(self.spec.calls)
         for rule in ledger.state_rules:
             self._apply(rule, index, row, None, lambda: (source().machine,), world.machine)
             if not world.spared_by(reaches[rule.number]):
@@ -86,7 +88,7 @@ class Examiner:
 
         stuck = moves is None
         unusual = ledger.hangs or self.fatal or self.seconds is not None
-        guards = self._guards if world.is_plain_data else None
+        guards = self._guards if is_as_read and world.is_plain_data else None
         vigilant = self.vigilant or index < _VIGILANT_STATES
         call_cell, judges_refusals, machine = cells.CALL, ledger.reject_rules, world.machine
         if moves is None and self.screen and guards and not (unusual or vigilant or judges_refusals):
@@ -96,7 +98,7 @@ class Examiner:
             board[call_cell] = move.number
             outcome, detail = self.perform_carefully(index, machine, move) if unusual else perform(machine, move)
             if outcome is REFUSED and entropy.reads == reads and not judges_refusals:
-                at_a_guard = guards and detail.__traceback__.tb_next.tb_lineno <= guards[move.number].last_line
+                at_a_guard = guards and guards[move.number].hold(detail.__traceback__.tb_next)
                 if at_a_guard or type(detail) is Idle or world.untouched():
                     continue
 

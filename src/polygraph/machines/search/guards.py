@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import EnumType
 from functools import cache
-from types import FunctionType
+from types import FunctionType, TracebackType
 from typing import Any
 
 from polygraph.machines.model.api import require
-from polygraph.machines.model.source import definition_of
+from polygraph.machines.model.source import definition_of, is_descriptor
 from polygraph.machines.state.world import ITSELF, Reach
 
 _HARMLESS = (ast.Name, ast.Constant, ast.Subscript, ast.Tuple, ast.Compare, ast.BoolOp, ast.UnaryOp, ast.BinOp)
@@ -28,6 +28,13 @@ class Guards:
     #: The conditions of as many of those lines as are just `require(condition, "reason")`.
     conditions: tuple[ast.expr, ...] = ()
     reach: Reach = None
+    #: Of the function that has any such lines.
+    file: str = ""
+    first_line: int = 0
+
+    def hold(self, trace: TracebackType) -> bool:
+        """Whether a frame is at one of those lines. A coroutine that the function returned has a frame of its own."""
+        return self.first_line <= trace.tb_lineno <= self.last_line and trace.tb_frame.f_code.co_filename == self.file
 
 
 class _Reader:
@@ -45,7 +52,7 @@ class _Reader:
         if not isinstance(node, ast.Attribute) or getattr(node.value, "id", None) != self._self:
             return False
         is_private = node.attr.startswith("__")
-        return not is_private and not hasattr(inspect.getattr_static(self._cls, node.attr, None), "__get__")
+        return not is_private and not is_descriptor(inspect.getattr_static(self._cls, node.attr, None))
 
     def _is_enum_member(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Attribute) or (name := getattr(node.value, "id", None)) in self._own_names:
@@ -111,8 +118,8 @@ def _guards_of(cls: Any, function: Any) -> Guards:
     if not isinstance(definition, ast.FunctionDef) or hooks_lookup or not _is_source_of(function, definition):
         return Guards()
     reader = _Reader(cls, function, definition)
-    last_line = reader.last_line()
-    return Guards(last_line, tuple(reader.conditions(last_line)), reader.reach())
+    last_line, file = reader.last_line(), function.__code__.co_filename
+    return Guards(last_line, tuple(reader.conditions(last_line)), reader.reach(), file, definition.lineno)
 
 
 def _is_source_of(function: FunctionType, definition: ast.FunctionDef) -> bool:

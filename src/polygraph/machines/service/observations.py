@@ -2,7 +2,9 @@
 
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from inspect import getattr_static
+from itertools import chain
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -19,11 +21,12 @@ from polygraph.machines.model.source import (
     locate_answer,
     locate_class,
 )
-from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec
+from polygraph.machines.model.spec import FINDING_KINDS, Call, Spec, marked_methods
 from polygraph.machines.model.step import Standing, abandoned_tasks
 from polygraph.machines.search.ledger import Ledger
 from polygraph.machines.search.reference import ReferenceSearch
 from polygraph.machines.service.lasso import quoted_sides
+from polygraph.machines.state.snapshot import Key
 
 _INCONCLUSIVE, _UNDERPOWERED = Verdict.INCONCLUSIVE, Verdict.UNDERPOWERED
 _CHECK_THE_PREMISE = "Check the premise for a typo, or add the action that makes it true."
@@ -91,6 +94,19 @@ def _vacuous_premises(name: str, premises: dict[tuple[CodeType, int], bool]) -> 
         premise, where = first_argument(*site)
         message = f"`{name}` holds for the wrong reason: its premise `{premise}` is never true."
         yield Note("vacuous", message, where, _CHECK_THE_PREMISE, _INCONCLUSIVE)
+
+
+def changed_class(search: ReferenceSearch, written: Iterable[Key]) -> Iterator[Note]:
+    """Calls are bound to the first state's class, so another's versions of them never ran."""
+    roots = dict.fromkeys(key[0] for key in chain(search.keys, written))
+    first, *others = dict.fromkeys(search.snapshots.nodes.listed[root][0].cls for root in roots)
+    for cls in filter(None, others) if first else ():
+        for name in marked_methods(search.examiner.spec.cls) | marked_methods(cls):
+            if getattr_static(cls, name, None) is not getattr_static(first, name, None):
+                message = f"A step makes the machine a `{cls.__name__}`, whose `{name}` differs and was not run."
+                remedy = "Keep the mode in a field, or override a helper that the action calls."
+                yield Note("changed-class", message, locate_class(cls), remedy, _INCONCLUSIVE)
+                return
 
 
 def hidden_state(search: ReferenceSearch, changed_globals: list[tuple[Any, str]]) -> Iterator[Note]:

@@ -1,6 +1,7 @@
 """The requests that a check makes of a worker. Arguments and results are plain JSON."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict
 from functools import partial
 from random import Random
@@ -41,6 +42,7 @@ from polygraph.machines.service.composition import (
 from polygraph.machines.service.hashing import may_depend_on_hashes, may_show_order
 from polygraph.machines.service.lasso import confirm_lasso
 from polygraph.machines.service.observations import (
+    changed_class,
     growing_fields,
     has_a_crashing_step,
     hidden_state,
@@ -321,6 +323,7 @@ class MachineService:
                 *history_notes(ledger, complete=complete),
                 *weak_evidence(ledger, complete=complete),
                 *hidden_state(self.search, changed),
+                *changed_class(self.search, self._tabled_states),
                 *standstill,
                 *(self._set_order_notes() if complete else ()),
                 *self._symmetry.notes,
@@ -387,8 +390,12 @@ class MachineService:
 
     def coverage(self, request: str, arguments: dict[str, Any]) -> Any:
         """A request about what the search left untried."""
-        written = self._tables.tabulator.successors if self.ledger is not self.search.ledger else ()
-        return self._probe().answer(request, arguments, self.search, self.ledger, written)
+        return self._probe().answer(request, arguments, self.search, self.ledger, self._tabled_states)
+
+    @property
+    def _tabled_states(self) -> Iterable[Key]:
+        """The states that the tables' executions led to."""
+        return self._tables.tabulator.successors if self.ledger is not self.search.ledger else ()
 
     def tables(self, request: str, arguments: dict[str, Any]) -> Any:
         """A request of the table engine. Most checks make none, and never import it."""

@@ -143,4 +143,4 @@ def _is_from_a_guard(refused: Rejected, post: Post, name: str) -> bool:
     file = getattr(getattr(function, "__code__", None), "co_filename", None)
     while trace and trace.tb_frame.f_code.co_filename != file:
         trace = trace.tb_next
-    return bool(trace and trace.tb_lineno <= guards_of(post.blueprint.cls, function).last_line)
+    return bool(trace and guards_of(post.blueprint.cls, function).hold(trace))
