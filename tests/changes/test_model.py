@@ -61,6 +61,7 @@ def text_of(change):
     return "\n".join("".join(text for text, _ in line) for line in evidence_lines(change))
 
 
+@pytest.mark.long
 def test_a_repaired_probe_finds_what_the_search_cannot_and_a_blocked_one_is_not_repaired(diff, monkeypatch):
     script = SILENT | {
         "Plan": [plan("the coupon", "saving", "the source"), plan("another coupon")],

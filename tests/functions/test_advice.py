@@ -67,6 +67,7 @@ def task_for(name, **fields):
     return Task("python", Target("f", file=Path(name).absolute()), setup, settings, Conditions(), **fields)
 
 
+@pytest.mark.long
 def test_a_suggested_input_is_shrunk_and_confirmed_and_an_ill_typed_one_is_no_finding(save):
     name = save(HIDDEN)
     wrong = ['{"code": 5, "count": 1}', '{"code": "foo"}', "f('foo', 0)", '{"code": "\\ud800", "count": 1}', "[]"]

@@ -78,6 +78,7 @@ def session(url):
         yield call, portal.call(client.list_tools).tools
 
 
+@pytest.mark.long
 def test_an_agent_is_killed_with_an_order_open_and_finishes_after_a_person_approves(sqlite_url):
     with session(sqlite_url) as (call, tools):
         assert {tool.name[9:] for tool in tools if tool.annotations.read_only_hint} == {"list", "state", "journal"}

@@ -208,6 +208,7 @@ def test_a_check_started_by_keyboard_finds_what_the_command_line_does_and_can_be
     assert Path(pinned).is_file()
 
 
+@pytest.mark.long
 def test_the_explorer_takes_over_a_witness_and_gives_reasons_and_undoes(tab, visit):
     visit("runs/1", ".witness")
     press(tab, "Previous step")

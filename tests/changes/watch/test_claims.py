@@ -100,6 +100,7 @@ def fails(code, folder):
     return subprocess.run([sys.executable, "-B", "-c", code], cwd=folder, capture_output=True).returncode != 0
 
 
+@pytest.mark.long
 def test_only_a_new_crash_sets_the_verdict_and_a_wrong_result_stays_an_opinion():
     script = listing(
         claim("No guard", "share(7, 0)", "raises ZeroDivisionError", "0", line=1),

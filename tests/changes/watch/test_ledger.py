@@ -284,6 +284,7 @@ def test_the_dashboard_replaces_only_a_dashboard(store):
     assert not PAGE.exists()
 
 
+@pytest.mark.long
 def test_the_page_reloads_in_place_fits_a_phone_and_keeps_text_as_text(keep):
     from playwright.sync_api import sync_playwright
 

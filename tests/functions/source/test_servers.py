@@ -24,6 +24,7 @@ def resolutions(report):
     return {call["text"]: (call["resolution"], call.get("by")) for call in report["files"][0]["calls"]}
 
 
+@pytest.mark.long
 def test_a_real_server_resolves_what_the_resolver_cannot(project, analyze, monkeypatch, tmp_path):
     project({"a b.py": LOOP, "pylsp.py": "raise SystemExit('the project is not to be run')"})
     assert resolutions(analyze("a b.py"))["cart.add"] == ("unresolved", None)
